@@ -19,6 +19,10 @@ class Tweet(NamedTuple):
 
 
 def read(paths: Iterable[Path]) -> list[Tweet]:
+    return list(read_by_id(paths).values())
+
+
+def read_by_id(paths: Iterable[Path]) -> dict[str, Tweet]:
     tweets: dict[str, Tweet] = {}
     for path in paths:
         with open(path, newline="", encoding="utf-8") as file:
@@ -26,7 +30,7 @@ def read(paths: Iterable[Path]) -> list[Tweet]:
                 tweet = tweets.setdefault(row["tweet_id"], Tweet(row["text"], set()))
                 if row["span"] != "-":
                     tweet.spans.add((int(row["start"]), int(row["end"])))
-    return list(tweets.values())
+    return tweets
 
 
 def write(path: Path, tweets: Iterable[Tweet]) -> None:

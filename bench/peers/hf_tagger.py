@@ -16,7 +16,7 @@ import transformers as hf
 
 import torch
 
-from ..tweets import Span, Tweet, read
+from ..tweets import Span, Tweet, read, read_by_id
 from .tags import BEGIN, INSIDE, OUTSIDE, decode
 
 UNLABELLED = -100
@@ -60,15 +60,27 @@ class StepClock(hf.TrainerCallback):
         return (ended - began) / (last - first)
 
 
-def strict_f1(trainer: Any, dev: list[Encoded]) -> float:
-    dev = sorted(dev, key=lambda text: len(text.features["input_ids"]))
+def tag(trainer: Any, texts: list[Encoded]) -> list[list[Span]]:
+    order = sorted(range(len(texts)), key=lambda at: len(texts[at].features["input_ids"]))
     trainer.args.train_sampling_strategy = "random"  # keeps predict() in the order given
-    rows = trainer.predict([text.features for text in dev]).predictions.argmax(-1)
+    rows = dict(zip(order, trainer.predict([texts[at].features for at in order]).predictions.argmax(-1), strict=True))
+    return [decode((rows[at][first], span) for first, span in text.firsts) for at, text in enumerate(texts)]
+
+
+def strict_f1(trainer: Any, dev: list[Encoded]) -> float:
     hits = total = 0
-    for tags, text in zip(rows, dev, strict=True):
-        found = set(decode((tags[at], span) for at, span in text.firsts))
-        hits, total = hits + len(found & text.gold), total + len(found) + len(text.gold)
+    for found, text in zip(tag(trainer, dev), dev, strict=True):
+        hits, total = hits + len(set(found) & text.gold), total + len(found) + len(text.gold)
     return 2 * hits / max(total, 1)
+
+
+def write_mentions(trainer: Any, tokenizer: Any, corpus: list[Path], out: Path) -> None:
+    tweets = read_by_id(corpus)
+    mentions = tag(trainer, [encode(tokenizer, tweet) for tweet in tweets.values()])
+    with open(out, "w", encoding="utf-8") as file:
+        for (name, tweet), found in zip(tweets.items(), mentions, strict=True):
+            spans = [{"start": start, "end": end, "label": "DRUG"} for start, end in found]
+            file.write(json.dumps({"id": name, "text": tweet.text, "spans": spans}) + "\n")
 
 
 def arguments() -> argparse.Namespace:
@@ -77,6 +89,8 @@ def arguments() -> argparse.Namespace:
     cli.add_argument("--tokenizer")
     cli.add_argument("--train", type=Path, nargs="+", required=True)
     cli.add_argument("--dev", type=Path, nargs="+", default=[])
+    cli.add_argument("--test", type=Path, nargs="+", default=[])
+    cli.add_argument("--mentions", type=Path, help="a folder for dev.jsonl and test.jsonl, which medspan can score")
     cli.add_argument("--batch-size", type=int, default=16)
     cli.add_argument("--learning-rate", type=float, default=5e-5)
     cli.add_argument("--epochs", type=float, default=1)
@@ -87,6 +101,7 @@ def arguments() -> argparse.Namespace:
 
 
 def main() -> None:
+    began = time.perf_counter()
     args = arguments()
     hf.set_seed(args.seed)
     gpu = args.device == "cuda"
@@ -124,6 +139,12 @@ def main() -> None:
         }
         if args.dev:
             result["strict_f1"] = strict_f1(trainer, [encode(tokenizer, tweet) for tweet in read(args.dev)])
+        result["seconds"] = time.perf_counter() - began
+        if args.mentions:
+            args.mentions.mkdir(parents=True, exist_ok=True)
+            for split, corpus in (("dev", args.dev), ("test", args.test)):
+                if corpus:
+                    write_mentions(trainer, tokenizer, corpus, args.mentions / f"{split}.jsonl")
     print(json.dumps(result))
 
 
