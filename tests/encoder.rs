@@ -68,6 +68,7 @@ impl Reference {
             self.values("labels").into_iter().map(|label| (label >= 0.0).then_some(Tag(label as u16)));
         let mut ids = &self.ids[..];
         let sequence = |length: f32| Sequence {
+            targets: Vec::new(),
             ids: ids.split_off(..length as usize).unwrap(),
             labels: labels.by_ref().take(length as usize).collect(),
         };
@@ -93,9 +94,33 @@ fn assert_close(found: &[f32], expected: &[f32], what: &str) {
 }
 
 fn all_logits<'a>(tagger: &Tagger, texts: impl IntoIterator<Item = &'a [u32]>) -> Vec<f32> {
-    let sequences =
-        texts.into_iter().map(|ids| Sequence { ids, labels: vec![Some(Tag::OUTSIDE); ids.len()] });
+    let sequences = texts.into_iter().map(|ids| Sequence {
+        ids,
+        labels: vec![Some(Tag::OUTSIDE); ids.len()],
+        targets: Vec::new(),
+    });
     download(&tagger.logits(&Batch::of(sequences)).unwrap()).unwrap()
+}
+
+#[test]
+fn the_gradient_of_soft_targets_is_the_mean_of_their_tags_gradients() {
+    let (exchange, reference) = (Exchange::new(Group::alone(), Device::Cpu).unwrap(), Reference::of("bert"));
+    let (settings, shares) = (Settings { dropout: Some(0.0), ..Recipe::Default.settings() }, [0.2, 0.7, 0.1]);
+    for graphs in [false, true] {
+        let tagger = reference.tagger(Kernels::Native);
+        let mut stepper = Stepper::new(tagger, &settings, 1, &exchange, Tuning { graphs }).unwrap();
+        let mut gradients = |tag: u16, targets: &[f32]| {
+            let mut sequences = reference.sequences();
+            for sequence in &mut sequences {
+                sequence.labels.iter_mut().flatten().for_each(|label| *label = Tag(tag));
+                sequence.targets = targets.repeat(sequence.labels.iter().flatten().count());
+            }
+            stepper.find_gradients(0, &sequences).unwrap();
+            stepper.gradients.with_loss().copy()
+        };
+        let expected: Tensor = (0..3).map(|tag| gradients(tag, &[]) * f64::from(shares[tag as usize])).sum();
+        assert_close(&download(&gradients(0, &shares)).unwrap(), &download(&expected).unwrap(), "soft");
+    }
 }
 
 #[test]

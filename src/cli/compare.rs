@@ -2,14 +2,17 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 
 use super::experiment::Experiment;
 use super::reading::Reading;
 use super::score::{GoldFile, print, seed};
 use crate::diagnostic::Diagnostic;
-use crate::report::{self, Answers, System};
+use crate::manifest::DICTIONARY;
+use crate::report::{self, Answers, Results, System};
 use crate::score::{self, Comparison};
+use crate::store::{self, Plan};
 
 #[derive(clap::Args)]
 #[command(mut_args(|arg| match arg.get_id().as_str() {
@@ -19,7 +22,7 @@ use crate::score::{self, Comparison};
 pub struct Compare {
     #[command(flatten)]
     experiment: Experiment,
-    /// A file of predictions, or with a manifest the name of a run or ensemble
+    /// A file of predictions, or with a manifest the name of a run, an ensemble or a cell less its seed
     a: String,
     /// Another, whose F1 is subtracted from A's
     b: String,
@@ -66,24 +69,57 @@ impl Compare {
     fn systems(&self) -> Result<Comparison> {
         let (store, plan) = self.experiment.open()?.stored_plan()?;
         let results = report::evaluate(&store, &plan)?;
-        let (a, b) = (System::named(&self.a, &results, &plan)?, System::named(&self.b, &results, &plan)?);
         let on_test = self.split == Some(Split::Test);
-        if !on_test && (a.held_out().is_none() || a.held_out() != b.held_out()) {
+        let (a, b) = (Side::named(&self.a, &results, &plan)?, Side::named(&self.b, &results, &plan)?);
+        if !on_test && (a.held_out(&plan).is_none() || a.held_out(&plan) != b.held_out(&plan)) {
             let problem = format!("\"{}\" and \"{}\" have no held-out texts in common", self.a, self.b);
             return Err(Diagnostic::new(problem)
                 .help("folds train on dev; compare them with --split test")
                 .into());
         }
-        let answers = |name: &str, system: &System| -> Result<Answers> {
+        let answers = |name: &str, side: Side| -> Result<Vec<Answers>> {
+            let Side::Systems(systems) = side else {
+                let answers = Answers::of_dictionary(&store, &plan, on_test)?;
+                return Ok(vec![answers.context("the experiment was run without test labels")?]);
+            };
             if on_test {
-                return system.answers(&store, system.labelled_test(name, &store, &plan)?);
+                return systems
+                    .iter()
+                    .map(|of| of.answers(&store, of.labelled_test(name, &store, &plan)?))
+                    .collect();
             }
             if results.ensemble(name).is_some_and(|ensemble| ensemble.cross_validated.is_some()) {
                 tracing::warn!("the weights of \"{name}\" were searched on these texts, which favours it");
             }
-            system.held_out_answers(&store)
+            systems.iter().map(|system| system.held_out_answers(&store)).collect()
         };
-        let (a, b) = (answers(&self.a, &a)?, answers(&self.b, &b)?);
-        Ok(score::compare(&a.gold, &a.predicted, &b.predicted, plan.seed))
+        let (a, b) = (answers(&self.a, a)?, answers(&self.b, b)?);
+        let [of_a, of_b] =
+            [&a, &b].map(|side| side.iter().map(|answers| &answers.predicted[..]).collect_vec());
+        Ok(score::compare_pooled(&a[0].gold, &of_a, &of_b, plan.seed))
+    }
+}
+
+/// What a name stands for.
+enum Side<'a> {
+    /// One, or the runs of several seeds.
+    Systems(Vec<System<'a>>),
+    Dictionary,
+}
+
+impl<'a> Side<'a> {
+    fn named(name: &str, results: &Results, plan: &'a Plan) -> Result<Self> {
+        if name == DICTIONARY && plan.dictionary.is_some() {
+            return Ok(Self::Dictionary);
+        }
+        let names = results.seeds(name).map_or(vec![name.to_owned()], |seeds| seeds.runs.clone());
+        names.iter().map(|name| System::named(name, results, plan)).try_collect().map(Self::Systems)
+    }
+
+    fn held_out(&self, plan: &'a Plan) -> Option<Vec<&'a store::Split>> {
+        match self {
+            Self::Systems(systems) => systems.iter().map(System::held_out).all_equal_value().ok()?,
+            Self::Dictionary => Some(vec![&plan.dev]),
+        }
     }
 }

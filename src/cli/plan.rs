@@ -1,5 +1,6 @@
 //! `medspan plan`: check everything and list the runs, training nothing.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 
 use anyhow::Result;
@@ -12,6 +13,7 @@ use super::experiment::Experiment;
 use crate::cluster::DeviceChoice;
 use crate::coordinator;
 use crate::manifest::Precision;
+use crate::report;
 use crate::store::{self, PlannedRun, Store};
 
 #[derive(clap::Args)]
@@ -50,8 +52,17 @@ impl Plan {
             ));
         }
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        let to_train: Vec<_> =
-            plan.runs.iter().filter(|run| !done(run)).unique_by(|run| &run.id).map(|run| &run.spec).collect();
+        let allowances = plan.runs.iter().zip(report::allowances_given(&store, &plan, &|_| false)?);
+        let dropped = allowances.filter(|(run, allowance)| allowance.is_dropped() && !done(run));
+        let dropped: HashSet<_> = dropped.map(|(run, _)| &run.spec.name).collect();
+        let is_dropped = |run: &PlannedRun| dropped.contains(&run.spec.name);
+        let to_train: Vec<_> = plan
+            .runs
+            .iter()
+            .filter(|run| !done(run) && !is_dropped(run))
+            .unique_by(|run| &run.id)
+            .map(|run| &run.spec)
+            .collect();
         let disk = experiment.disk(to_train.iter().copied());
 
         let mut out = io::stdout().lock();
@@ -60,7 +71,7 @@ impl Plan {
                 let spec = &run.spec;
                 json!({
                     "name": spec.name, "sweep": spec.sweep, "model": spec.settings.model, "id": run.id, "done": done(run),
-                    "part": spec.part, "training_texts": experiment.training_texts(spec), "settings": spec.settings,
+                    "dropped": is_dropped(run), "part": spec.part, "training_texts": experiment.training_texts(spec), "settings": spec.settings,
                 })
             };
             let runs: Vec<_> = plan.runs.iter().map(describe).collect();
@@ -68,7 +79,16 @@ impl Plan {
             return Ok(writeln!(out, "{all:#}")?);
         }
         let row = |run: &PlannedRun| {
-            let (spec, state) = (&run.spec, if done(run) { "done" } else { "to train" });
+            let (spec, state) = (
+                &run.spec,
+                if done(run) {
+                    "done"
+                } else if is_dropped(run) {
+                    "dropped"
+                } else {
+                    "to train"
+                },
+            );
             let (rate, texts) =
                 (format!("{:e}", spec.settings.learning_rate), experiment.training_texts(spec).to_string());
             [
@@ -86,9 +106,17 @@ impl Plan {
             columns(["run", "model", "rate", "epochs", "texts", "state"], plan.runs.iter().map(row))
         )?;
         for ensemble in &plan.ensembles {
-            writeln!(out, "ensemble {} draws on {} runs", ensemble.name, ensemble.runs.len())?;
+            let kind = if ensemble.screen.is_some() { "cascade" } else { "ensemble" };
+            writeln!(out, "{kind} {} draws on {} runs", ensemble.name, ensemble.runs.len())?;
         }
-        writeln!(out, "{} runs: {} done, {} to train", plan.runs.len(), count_done(&plan), to_train.len())?;
+        let dropped = if dropped.is_empty() { String::new() } else { format!(" {} dropped,", dropped.len()) };
+        writeln!(
+            out,
+            "{} runs: {} done,{dropped} {} to train",
+            plan.runs.len(),
+            count_done(&plan),
+            to_train.len()
+        )?;
         if !to_train.is_empty() {
             let (kept, each) = (DecimalBytes(disk.kept), DecimalBytes(disk.while_training));
             writeln!(

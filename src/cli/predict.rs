@@ -114,14 +114,15 @@ impl Predict {
             data_dir: self.data_dir.clone(),
         };
         let (store, plan) = experiment.open()?.stored_plan()?;
-        let System { method, members } =
+        let System { method, members, screen } =
             System::named(&self.model, &report::evaluate(&store, &plan)?, &plan)?;
-        let folders: Vec<String> = members
-            .iter()
-            .map(|(_, run)| store.model(&run.id).map(|folder| folder.display().to_string()))
-            .try_collect()?;
+        let runs = members.iter().map(|(_, run)| run).chain(screen.as_ref().map(|(_, run)| run));
+        let folders: Vec<String> =
+            runs.map(|run| store.model(&run.id).map(|folder| folder.display().to_string())).try_collect()?;
         let runs = members.iter().zip(&folders).map(|((weight, _), folder)| (*weight, folder.as_str(), ""));
-        Model::of_runs(method, runs, device)
+        let screen =
+            screen.zip(folders.last()).map(|((threshold, _), folder)| (threshold, folder.as_str(), ""));
+        Model::of_runs(method, runs, screen, device)
     }
 
     fn write(&self, model: &Model, world: &Group, Job { posts, total, format }: Job) -> Result<()> {

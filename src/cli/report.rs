@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::experiment::Experiment;
 use crate::diagnostic::Diagnostic;
+use crate::manifest::Systems;
 use crate::report;
 
 #[derive(clap::Args)]
@@ -24,7 +25,8 @@ impl Report {
         let (store, mut plan) = opened.stored_plan()?;
         // A table is only a view, so editing one needs no new run.
         let runs = plan.runs.iter().map(|run| run.spec.clone()).collect_vec();
-        match opened.manifest.tables.iter().try_for_each(|table| table.check(&runs, &plan.ensembles)) {
+        let rows = Systems { runs: &runs, ensembles: &plan.ensembles }.rows(plan.dictionary.is_some());
+        match opened.manifest.tables.iter().try_for_each(|table| table.check(&rows)) {
             Ok(()) => plan.tables = opened.manifest.tables.clone(),
             Err(problem) => tracing::warn!("the tables are as they were last run: {}", problem.message),
         }

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::display::{best_f1, columns};
 use super::experiment::Experiment;
-use crate::report::time;
+use crate::report::{self, Allowance, time};
 use crate::store::{Plan, PlannedRun, Store};
 
 #[derive(clap::Args)]
@@ -45,7 +45,10 @@ impl Status {
         let (store, manifest) = (Store::open(&opened.store)?, &opened.manifest);
         let plan = opened.plan_in(&store)?;
         let statuses = || match &plan {
-            Some(plan) => plan.runs.iter().map(|run| RunStatus::of(run, plan, &store)).collect(),
+            Some(plan) => {
+                let runs = plan.runs.iter().zip(report::allowances(&store, plan)?);
+                runs.map(|(run, allowance)| RunStatus::of(run, allowance, plan, &store)).collect()
+            }
             None => anyhow::Ok(
                 manifest
                     .runs
@@ -91,7 +94,7 @@ impl<'a> RunStatus<'a> {
         }
     }
 
-    fn of(run: &'a PlannedRun, plan: &Plan, store: &Store) -> Result<Self> {
+    fn of(run: &'a PlannedRun, allowance: Allowance, plan: &Plan, store: &Store) -> Result<Self> {
         let mut status = Self::waiting(&run.spec.name, run.spec.settings.epochs);
         let (progress, record) = (store.progress(&run.id), store.run(&run.id)?);
         status.failure = store.failure(&run.id)?;
@@ -102,6 +105,8 @@ impl<'a> RunStatus<'a> {
             _ if store.is_claimed(&run.id) => RUNNING,
             (Some(_), _) if has_predicted => "done",
             (None, None) => status.state,
+            (None, _) if allowance.is_dropped() => "dropped",
+            (None, Some(progress)) if allowance == Allowance::Until(progress.epochs.len()) => "paused",
             _ => "interrupted",
         };
         let finished = record.map(|record| (record.epochs, record.train_texts_per_second, None));
@@ -110,7 +115,7 @@ impl<'a> RunStatus<'a> {
         if let Some((epochs, speed, left)) = finished.or(under_way) {
             (status.epochs_done, status.best_dev_f1) = (epochs.len(), best_f1(&epochs));
             (status.train_texts_per_second, status.seconds_left) =
-                (Some(speed), left.filter(|_| status.failure.is_none()));
+                (Some(speed), left.filter(|_| status.failure.is_none() && !allowance.is_dropped()));
         }
         Ok(status)
     }

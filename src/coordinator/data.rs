@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use itertools::Itertools;
 
 use super::folds;
+use super::listed::Listed;
 use crate::corpus::{self, Corpus, Document};
 use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
@@ -19,15 +20,22 @@ use crate::text::TagSet;
 pub struct Selection {
     pub texts: Vec<usize>,
     pub split: Split,
+    /// How many of the texts have a mention.
+    pub with_mention: usize,
 }
 
 pub struct Data {
-    /// Train, dev, extra and test, end to end.
+    /// Train, dev, extra, test and unlabelled texts, end to end.
     pub documents: Vec<Document>,
     pub train: Selection,
     pub dev: Selection,
     pub extra: Selection,
     pub test: Option<Selection>,
+    /// Empty, like `taught`, unless some run has a teacher.
+    pub unlabelled: Selection,
+    /// What a teacher reads for its students: train, extra and the unlabelled texts.
+    pub taught: Selection,
+    pub listed: Option<Listed>,
     pub tags: TagSet,
     /// What the readers had to say of the files.
     notes: Vec<String>,
@@ -54,7 +62,8 @@ impl Data {
             .map(|error| format!("{error:#}"))
             .unique()
             .join("\n\nerror: ");
-        let notes = corpora.iter().flatten().flat_map(|(_, notes)| notes).map(ToString::to_string).collect();
+        let mut notes: Vec<String> =
+            corpora.iter().flatten().flat_map(|(_, notes)| notes).map(ToString::to_string).collect();
         let [Ok((train, _)), Ok((dev, _)), Ok((extra, _)), Ok((test, _))] = corpora else { bail!(problems) };
 
         for (corpus, paths, role) in
@@ -78,6 +87,19 @@ impl Data {
         let (train, dev, extra) = (select(train), select(dev), select(extra));
         let test = (!files.test.is_empty()).then(|| select(Corpus { labelled: has_test_labels, ..test }));
 
+        let has_student = manifest.runs.iter().any(|run| run.settings.teacher.is_some());
+        let mut more = Vec::new();
+        // One at a time, since a file with labels may stand beside one without.
+        for path in files.unlabelled.chunks(1).filter(|_| has_student) {
+            let (corpus, noted) = read(path)?;
+            more.extend(corpus.documents.into_iter().map(|post| Document { mentions: Vec::new(), ..post }));
+            notes.extend(noted.iter().map(ToString::to_string));
+        }
+        let unlabelled = select(Corpus { documents: more, labelled: false });
+        let taught =
+            [&train, &extra, &unlabelled].into_iter().filter(|_| has_student).flat_map(|part| &part.texts);
+        let taught = Selection::new(&documents, taught.copied().collect(), false);
+
         // Labels found only in the test files stay out, as test labels must steer nothing.
         let labelled = [&train, &dev, &extra].into_iter().flat_map(|part| &part.texts);
         let tags = TagSet::new(
@@ -92,7 +114,20 @@ impl Data {
                 TagSet::MOST_LABELS
             );
         }
-        let mut data = Self { documents, train, dev, extra, test, tags, notes, folds: Vec::new() };
+        let mut data = Self {
+            documents,
+            train,
+            dev,
+            extra,
+            test,
+            unlabelled,
+            taught,
+            listed: None,
+            tags,
+            notes,
+            folds: Vec::new(),
+        };
+        data.listed = files.lexicon.as_ref().map(|file| Listed::read(file, &data)).transpose()?;
         for run in &manifest.runs {
             data.prepare_folds(run, manifest.seed)
                 .map_err(|problem| problem.at(manifest.location(run, "folds")))?;
@@ -153,8 +188,9 @@ impl Data {
         [self.validation(run)].into_iter().chain(&self.test)
     }
 
-    /// Stores the gold mentions of everything that is scored.
+    /// Stores the gold mentions of everything that is scored, and the lexicon's.
     pub fn save_gold(&self, store: &Store) -> Result<()> {
+        self.listed.iter().try_for_each(|listed| listed.save(store))?;
         let scored = self.folds.iter().flat_map(|(_, parts)| parts).chain([&self.dev]).chain(&self.test);
         let mut labelled = scored.filter(|part| part.split.gold.is_some());
         labelled.try_for_each(|part| store.save_gold(&Gold::of(&self.get(part.texts.iter().copied()))))
@@ -211,6 +247,10 @@ impl Selection {
             texts: Digest::of(&Vec::from_iter(chosen.iter().map(|document| &document.text))),
             gold: labelled.then(|| Digest::of(&Gold::of(&chosen))),
         };
-        Self { texts, split }
+        Self {
+            with_mention: chosen.iter().filter(|document| !document.mentions.is_empty()).count(),
+            texts,
+            split,
+        }
     }
 }

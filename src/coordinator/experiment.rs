@@ -1,21 +1,34 @@
 //! A manifest with its data and models checked, and the ids that follow from their contents.
 
+use std::collections::{BTreeMap, HashMap};
+
 use anyhow::Result;
 use itertools::Itertools;
 use serde_json::json;
 
 use super::bases::Bases;
-use super::data::Data;
+use super::data::{Data, Selection};
+use super::listed::Listed;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::digest::Digest;
 use crate::manifest::{Manifest, Part, Precision, RunSpec};
 use crate::store::{Plan, PlannedRun, Store};
 
-/// Settings that stay out of a run's id. The files behind the first two go in instead, a recipe
-/// has been replaced by its settings, the texts that folding yields go in, and the last two change
-/// only how a run is carried out.
-const NOT_IN_ID: [&str; 8] =
-    ["model", "tokenizer", "recipe", "folds", "fold_by", "bootstraps", "token_budget", "save_every_seconds"];
+/// Settings that stay out of a run's id. What the first three name goes in instead, a recipe has been
+/// replaced by its settings, the texts that folding yields go in, and the last three change only how
+/// or whether a run is carried out.
+const NOT_IN_ID: [&str; 10] = [
+    "model",
+    "tokenizer",
+    "teacher",
+    "recipe",
+    "folds",
+    "fold_by",
+    "bootstraps",
+    "token_budget",
+    "save_every_seconds",
+    "halving",
+];
 
 pub struct Experiment {
     pub manifest: Manifest,
@@ -44,21 +57,27 @@ impl Experiment {
 
     /// The plan on devices where `precision = "auto"` means `auto`.
     pub fn plan(&self, auto: Precision) -> Plan {
-        let plan_run = |spec: &RunSpec| {
+        let resolved = |spec: &RunSpec| {
             let mut spec = spec.clone();
             if spec.settings.precision == Precision::Auto {
                 spec.settings.precision = auto;
             }
+            spec
+        };
+        let specs = self.manifest.runs.iter().map(resolved).collect_vec();
+        let teachers = specs.iter().filter_map(|run| run.settings.teacher.as_ref()).unique();
+        let teachers: HashMap<_, _> = teachers.map(|name| (name, self.teacher_id(name, &specs))).collect();
+        let plan_run = |spec: &RunSpec| {
             let revision =
                 self.bases.of(&spec.settings).pretrained().ok().and_then(|base| base.revision.clone());
             PlannedRun {
-                id: self.id(&spec),
+                id: self.id(spec, spec.settings.teacher.as_ref().map(|name| &teachers[name])),
                 revision,
-                validation: self.data.validation(&spec).split.clone(),
-                spec,
+                validation: self.data.validation(spec).split.clone(),
+                spec: spec.clone(),
             }
         };
-        let Manifest { name, seed, runs, ensembles, tables, .. } = &self.manifest;
+        let Manifest { name, seed, ensembles, tables, .. } = &self.manifest;
         Plan {
             name: name.clone(),
             seed: *seed,
@@ -67,23 +86,47 @@ impl Experiment {
             extra: self.data.extra().map(|extra| extra.split.clone()),
             dev: self.data.dev.split.clone(),
             test: self.data.test.as_ref().map(|test| test.split.clone()),
-            runs: runs.iter().map(plan_run).collect(),
+            runs: specs.iter().map(plan_run).collect(),
             ensembles: ensembles.clone(),
             tables: tables.clone(),
+            dictionary: self.data.listed.as_ref().map(Listed::matches),
         }
     }
 
-    fn id(&self, run: &RunSpec) -> Digest {
+    fn id(&self, run: &RunSpec, teacher: Option<&Digest>) -> Digest {
         let settings =
-            run.settings.by_key().into_iter().filter(|(key, _)| !NOT_IN_ID.contains(&key.as_str()));
-        let Data { train, dev, extra, .. } = &self.data;
-        Digest::of(&json!({
-            "settings": settings.collect::<std::collections::BTreeMap<_, _>>(),
+            run.settings.hashed().into_iter().filter(|(key, _)| !NOT_IN_ID.contains(&key.as_str()));
+        let Data { train, dev, extra, listed, unlabelled, .. } = &self.data;
+        let mut inputs = json!({
+            "settings": settings.collect::<BTreeMap<_, _>>(),
             "base": self.bases.of(&run.settings).digest,
             "data": [train.split, dev.split, extra.split],
             "validation": self.data.validation(run).split,
             "bootstrap": if let Part::Bootstrap(number) = run.part { Some(number) } else { None },
-        }))
+        });
+        if let Some(listed) =
+            listed.as_ref().filter(|_| run.settings.augment > 0 && run.settings.lexicon_share > 0.0)
+        {
+            inputs["lexicon"] = json!(listed.digest);
+        }
+        if let Some(teacher) = teacher {
+            inputs["teacher"] = json!([teacher, unlabelled.split.texts]);
+        }
+        Digest::of(&inputs)
+    }
+
+    /// Hashes all that settles a teacher's members and their weights, and no name.
+    fn teacher_id(&self, name: &str, runs: &[RunSpec]) -> Digest {
+        let teacher = self.manifest.systems().named(name).expect("the manifest's reader found it");
+        let by_name: HashMap<_, _> = runs.iter().map(|run| (&run.name, run)).collect();
+        let members = teacher.runs.iter().map(|name| by_name[name]).collect_vec();
+        let halved =
+            members.iter().filter(|run| run.settings.halving.is_some()).map(|run| &run.sweep).unique();
+        let rivals = halved.flat_map(|sweep| runs.iter().filter(move |run| run.sweep == *sweep));
+        let rivals = rivals.map(|run| (self.id(run, None), run.settings.halving)).collect_vec();
+        let members = members.iter().map(|run| self.id(run, None)).collect_vec();
+        let search = teacher.search.map(|search| (search, self.manifest.seed));
+        Digest::of(&(members, rivals, teacher.best, teacher.method, teacher.weights, search))
     }
 
     /// Opens the weights and tokenizer of each unfinished run, as training would.
@@ -107,10 +150,14 @@ impl Experiment {
         problems.check()
     }
 
-    /// How many texts `run` trains on in an epoch.
+    /// How many texts `run` trains on in an epoch. A bootstrap's or a student's may sample a few more or fewer.
     pub fn training_texts(&self, run: &RunSpec) -> usize {
-        let Data { train, dev, extra, .. } = &self.data;
-        train.texts.len() + dev.texts.len() + extra.texts.len() - self.data.validation(run).texts.len()
+        let (Data { train, dev, extra, unlabelled, .. }, settings) = (&self.data, &run.settings);
+        let count =
+            |of: fn(&Selection) -> usize| of(train) + of(dev) + of(extra) - of(self.data.validation(run));
+        let (all, with) = (count(|part| part.texts.len()), count(|part| part.with_mention));
+        let more = if settings.teacher.is_some() { unlabelled.texts.len() } else { 0 };
+        with * (1 + settings.augment as usize) + settings.sampled(with, all + more - with)
     }
 
     /// In proportion to the time that `run` takes.
@@ -132,7 +179,10 @@ impl Experiment {
             let model = 4 * (tables + rest);
             // Weights, two moments and the best epoch; and the old file stays until the new one is whole.
             Disk {
-                kept: disk.kept + model + predicted * 4 * (tags as u64 + 2),
+                // A run that halving drops keeps that state.
+                kept: disk.kept
+                    + model * if run.settings.halving.is_some() { 4 } else { 1 }
+                    + predicted * 4 * (tags as u64 + 2),
                 while_training: disk.while_training.max(8 * model),
             }
         })

@@ -7,14 +7,14 @@ use anyhow::{Context, Result};
 
 use crate::atomic;
 use crate::diagnostic::Diagnostic;
-use crate::predict::{Card, Member};
+use crate::predict::{Card, Member, SCREEN};
 use crate::report::{self, System};
 use crate::store::{Plan, PlannedRun, Store};
 
 /// Writes the run or ensemble `name` to `folder`, which must be new or empty.
 pub fn export(store: &Store, plan: &Plan, name: &str, folder: &Path) -> Result<()> {
     let results = report::evaluate(store, plan)?;
-    let System { method, members } = System::named(name, &results, plan)?;
+    let System { method, members, screen } = System::named(name, &results, plan)?;
     if folder.is_file() || fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
         return Err(Diagnostic::new(format!("{} is in the way", folder.display()))
             .help("export to a new or empty folder")
@@ -41,7 +41,11 @@ pub fn export(store: &Store, plan: &Plan, name: &str, folder: &Path) -> Result<(
             write_run(run, &folder.join(&member.folder))?;
             listed.push(member);
         }
+        if let Some((_, run)) = screen {
+            write_run(run, &folder.join(SCREEN))?;
+        }
         write_card(name, folder)?;
-        Card::Ensemble { method, members: listed }.write(folder)
+        Card::Ensemble { method, members: listed, screen_threshold: screen.map(|(threshold, _)| threshold) }
+            .write(folder)
     })
 }

@@ -12,6 +12,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
+use super::agenda::{Agenda, Order};
 use super::schedule::{self, Pending, Queue};
 use super::task::{Event, Task, Worker};
 use super::{Experiment, Outlook, publish};
@@ -19,7 +20,7 @@ use crate::cluster::{Agreed, DeviceChoice, Exchange, Group, Interrupt, Place, Wa
 use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
 use crate::manifest::{Manifest, Precision};
-use crate::report::Results;
+use crate::report::{Results, RunState};
 use crate::store::{JobFolder, Plan, PlannedRun, Store};
 use crate::train::{self, Tuning};
 
@@ -64,7 +65,8 @@ pub fn run(
         store.save_plan(&plan, &experiment.manifest)
     })?;
 
-    let job = Job { world, experiment: &experiment, plan: &plan, store, options, interrupt, place: &place };
+    let agenda = Agenda { experiment: &experiment, plan: &plan, store };
+    let job = Job { world, agenda, options, interrupt, place: &place };
     if world.leads() {
         job.announce();
     }
@@ -72,6 +74,7 @@ pub fn run(
     let mut results = None;
     let publish = || publish::publish(&experiment, &plan, store, &options.results);
     interrupt.may_abandon(|| world.lead(|| publish().map(|found| results = Some(Box::new(found)))))?;
+    results.iter().for_each(|results| job.warn_of_students(results));
     let failed =
         plan.runs.iter().filter(|run| failed.contains(&run.id)).map(|run| run.spec.name.clone()).collect();
     Ok(Outcome::Finished { results, failed })
@@ -146,9 +149,7 @@ fn agree_on_plan(world: &Group, experiment: &Experiment, place: &Place) -> Resul
 
 struct Job<'a> {
     world: &'a Group,
-    experiment: &'a Experiment,
-    plan: &'a Plan,
-    store: &'a Store,
+    agenda: Agenda<'a>,
     options: &'a Options,
     interrupt: &'a Interrupt,
     place: &'a Place,
@@ -156,75 +157,84 @@ struct Job<'a> {
 
 impl Job<'_> {
     fn announce(&self) {
-        for warning in self.experiment.warnings() {
+        let Agenda { experiment, plan, store } = self.agenda;
+        for warning in experiment.warnings() {
             tracing::warn!("{warning}");
         }
-        if let Err(problems) = self.experiment.check_models(self.plan, self.store) {
+        if let Err(problems) = experiment.check_models(plan, store) {
             tracing::warn!("some runs will fail: {problems}");
         }
-        let finished = self.plan.runs.iter().filter(|run| self.store.is_finished(&run.id)).count();
-        let (name, runs, ranks) = (&self.plan.name, self.plan.runs.len(), self.world.size());
+        let finished = plan.runs.iter().filter(|run| store.is_finished(&run.id)).count();
+        let (name, runs, ranks) = (&plan.name, plan.runs.len(), self.world.size());
         tracing::info!(
             "{name}: {finished} of {runs} runs already trained; {ranks} × {}",
             self.place.describe()
         );
     }
 
-    fn needs_work(&self, run: &PlannedRun) -> bool {
-        let lacks = |part: &super::data::Selection| !self.store.has_probabilities(&run.id, &part.split.texts);
-        !self.store.is_finished(&run.id)
-            || self.store.has_work(&run.id)
-            || self.experiment.data.predicted(&run.spec).any(lacks)
+    fn wants(&self, run: &PlannedRun) -> bool {
+        self.options.only.is_empty() || self.options.only.contains(&run.spec.sweep)
     }
 
-    fn queues(&self, failed: &BTreeSet<Digest>) -> Vec<Queue> {
-        let only = &self.options.only;
-        let wanted = self
-            .plan
-            .runs
-            .iter()
-            .enumerate()
-            .filter(|(_, run)| only.is_empty() || only.contains(&run.spec.sweep));
-        let pending = wanted
-            .unique_by(|(_, run)| &run.id)
-            .filter(|(_, run)| !failed.contains(&run.id) && self.needs_work(run));
-        let pending = pending.map(|(position, run)| Pending {
-            run: position,
-            cost: self.experiment.cost(&run.spec) * if self.store.is_finished(&run.id) { 0.05 } else { 1.0 },
-            widest: run.spec.settings.batch_size,
-            started_at: train::saved_width(&self.store.resume_file(&run.id)),
+    /// Names the students that are left waiting for a teacher which this job could not complete.
+    fn warn_of_students(&self, results: &Results) {
+        let runs = self.agenda.plan.runs.iter().zip(&results.runs);
+        let untrained = runs.filter(|(run, result)| self.wants(run) && result.state == RunState::NotRun);
+        let waiting =
+            untrained.filter_map(|(run, _)| Some((&run.spec.sweep, run.spec.settings.teacher.as_ref()?)));
+        for (sweep, teacher) in waiting.unique() {
+            tracing::warn!("\"{sweep}\" was not trained, because its teacher \"{teacher}\" is not ready");
+        }
+    }
+
+    fn cost(&self, order: &Order) -> f64 {
+        self.agenda.experiment.cost(&self.agenda.run(order).spec) * self.agenda.goal(order)
+    }
+
+    /// The work that can be done now, and queues of positions in it.
+    fn next_round(&self, failed: &BTreeSet<Digest>) -> Result<(Vec<Order>, Vec<Queue>)> {
+        let (orders, store) = (self.agenda.orders(|run| self.wants(run), failed)?, self.agenda.store);
+        let pending = orders.iter().enumerate().map(|(position, order)| {
+            let run = self.agenda.run(order);
+            Pending {
+                run: position,
+                cost: self.cost(order) * if store.is_finished(&run.id) { 0.05 } else { 1.0 },
+                widest: run.spec.settings.batch_size,
+                started_at: train::saved_width(&store.resume_file(&run.id)),
+            }
         });
-        schedule::queues(pending.collect(), self.world.size(), self.options.ranks_per_run)
+        let queues = schedule::queues(pending.collect(), self.world.size(), self.options.ranks_per_run);
+        Ok((orders, queues))
     }
 
-    /// Goes round until every run is finished or has failed, and returns the failed. `None` if interrupted.
+    /// Goes round until no more can be done, and returns the runs that failed. `None` if interrupted.
     ///
-    /// One round is enough unless another job holds some runs. Then this waits, and takes over any
-    /// that the other job drops.
+    /// Each cut of halving, and each teacher, makes new work for another round. If another job holds
+    /// some runs, this waits, and takes over any that the other job drops.
     fn train(&self, listen: &mut dyn FnMut(&str, Event)) -> Result<Option<BTreeSet<Digest>>> {
-        let mut worker = Worker::new(
-            self.experiment,
-            self.store,
-            self.place.device(),
-            self.options.tuning,
-            self.interrupt,
-        );
+        let mut worker = Worker::new(self.agenda, self.place.device(), self.options.tuning, self.interrupt);
         let (mut exchanges, mut failed) = (BTreeMap::new(), BTreeSet::new());
-        for round in 0.. {
-            let queues = self.world.lead(|| Ok(self.queues(&failed)))?;
+        let (mut asked, mut is_waiting) = (BTreeSet::new(), false);
+        loop {
+            let (orders, queues) = self.world.lead(|| self.next_round(&failed))?;
+            let known = asked.len();
+            asked.extend(orders.iter().map(|order| (order.run, order.epochs, order.teaches)));
+            let was_waiting = std::mem::replace(&mut is_waiting, asked.len() == known);
             if queues.is_empty() {
                 break;
             } else if self.interrupt.requested_in(self.world)? {
                 return Ok(None);
-            } else if round > 0 {
-                if round == 1 && self.world.leads() {
+            } else if is_waiting {
+                if !was_waiting && self.world.leads() {
                     tracing::info!("waiting for another job that is training the remaining runs");
                 }
                 std::thread::sleep(Duration::from_millis(500));
             } else if self.world.leads() {
-                let runs = queues.iter().flat_map(|queue| &queue.runs).map(|&run| &self.plan.runs[run]);
-                let costs = runs.map(|run| (&run.id, self.experiment.cost(&run.spec)));
-                listen(&self.plan.name, Event::Queued(Outlook::new(self.store, costs)));
+                let Agenda { plan, store, .. } = self.agenda;
+                let work = orders
+                    .iter()
+                    .map(|order| (&self.agenda.run(order).id, self.cost(order), self.agenda.goal(order)));
+                listen(&plan.name, Event::Queued(Outlook::new(store, work)));
             }
             // All groups form now, so that no rank waits for the whole world between queues.
             for queue in &queues {
@@ -237,7 +247,7 @@ impl Job<'_> {
             for queue in queues.iter().filter(|queue| exchanges[&queue.width].group.size() == queue.width) {
                 for &run in &queue.runs {
                     failures.extend(self.attempt(
-                        &self.plan.runs[run],
+                        &orders[run],
                         &exchanges[&queue.width],
                         &mut worker,
                         listen,
@@ -254,24 +264,25 @@ impl Job<'_> {
         Ok(Some(failed))
     }
 
-    /// Works on `run` if nobody else has it. The leader gets the claim back if the run failed.
+    /// Carries out `order` if nobody else has its run. The leader gets the claim back if the run failed.
     fn attempt(
         &self,
-        run: &PlannedRun,
+        order: &Order,
         exchange: &Exchange,
         worker: &mut Worker,
         listen: &mut dyn FnMut(&str, Event),
     ) -> Result<Option<crate::store::Claim>> {
-        let group = &exchange.group;
+        let (group, run) = (&exchange.group, self.agenda.run(order));
         let mut claim = None;
-        if !self.interrupt.requested_in(group)? && group.leads() && self.needs_work(run) {
-            claim = self.store.claim(&run.id)?.filter(|_| self.needs_work(run));
+        if !self.interrupt.requested_in(group)? && group.leads() && !self.agenda.is_met(order) {
+            claim = self.agenda.store.claim(&run.id)?.filter(|_| !self.agenda.is_met(order));
         }
         if !group.gather(claim.is_some())?[0] {
             return Ok(None);
         }
         let mut listen = |event: Event| listen(&run.spec.name, event);
-        let Err(error) = worker.work(&Task { run, claim: claim.as_ref(), exchange }, &mut listen) else {
+        let Err(error) = worker.work(&Task { run, order, claim: claim.as_ref(), exchange }, &mut listen)
+        else {
             return Ok(None);
         };
         // An error that one rank has alone leaves its group waiting, and a full disk would fail every run.

@@ -1,5 +1,6 @@
 //! From a manifest to results: plan the runs, hand them to groups of ranks, then write the tables.
 
+mod agenda;
 mod bases;
 mod data;
 mod errors;
@@ -7,6 +8,7 @@ mod experiment;
 mod export;
 mod folds;
 mod job;
+mod listed;
 mod outlook;
 mod publish;
 mod schedule;

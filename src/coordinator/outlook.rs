@@ -27,7 +27,9 @@ pub struct Outlook {
 struct Watched {
     id: Digest,
     cost: f64,
-    /// The share of it that earlier jobs did.
+    /// The share of its steps after which it pauses, or 1.
+    goal: f64,
+    /// The share of those that earlier jobs did.
     head_start: f64,
     /// An earlier job's failure is on record until a group takes the run up.
     failed_before: bool,
@@ -46,15 +48,16 @@ pub struct Standing {
 }
 
 impl Outlook {
-    /// Watches the unfinished among `runs`, each of which comes with its cost.
-    pub fn new<'a>(store: &Store, runs: impl IntoIterator<Item = (&'a Digest, f64)>) -> Self {
-        let watched = |(id, cost): (&Digest, f64)| Watched {
+    /// Watches the unfinished among `runs`, each of which comes with its cost and its goal.
+    pub fn new<'a>(store: &Store, runs: impl IntoIterator<Item = (&'a Digest, f64, f64)>) -> Self {
+        let watched = |(id, cost, goal): (&Digest, f64, f64)| Watched {
             id: id.clone(),
             cost,
-            head_start: if store.resume_file(id).exists() { share_done(store, id) } else { 0.0 },
+            goal,
+            head_start: if store.resume_file(id).exists() { share_done(store, id) / goal } else { 0.0 },
             failed_before: has_failed(store, id),
         };
-        let open = Vec::from_iter(runs.into_iter().filter(|(id, _)| !store.is_finished(id)).map(watched));
+        let open = Vec::from_iter(runs.into_iter().filter(|(id, ..)| !store.is_finished(id)).map(watched));
         Self {
             store: store.clone(),
             began: Instant::now(),
@@ -73,8 +76,8 @@ impl Outlook {
             let has_failed = has_failed(store, &run.id);
             run.failed_before &= has_failed;
             // Read first, because finishing removes it.
-            let share = share_done(store, &run.id).max(run.head_start);
-            if store.is_finished(&run.id) {
+            let share = (share_done(store, &run.id) / run.goal).max(run.head_start);
+            if store.is_finished(&run.id) || (run.goal < 1.0 && share >= 1.0) {
                 self.spent += run.cost * (1.0 - run.head_start);
             } else if has_failed && !run.failed_before {
                 self.failed += 1;

@@ -49,9 +49,8 @@ fn write_submissions(
     let ready = systems.iter().filter(|(_, system)| system.has_predicted(store, texts));
     let source = |system: &System| {
         // A run that was removed and trained again has the same id, but another record.
-        let members = system.members.iter().map(|(weight, run)| (weight, &run.id, store.run(&run.id).ok()));
-        let members = Vec::from_iter(members);
-        Digest::of(&(system.method, members, texts, &columns))
+        let runs = Vec::from_iter(system.runs().map(|run| (&run.id, store.run(&run.id).ok())));
+        Digest::of(&(system.rule(), runs, texts, &columns))
     };
     let wanted: BTreeMap<String, Digest> =
         ready.clone().map(|(name, system)| (name.to_string(), source(system))).collect();

@@ -4,18 +4,22 @@ use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use foldhash::HashMap;
+use itertools::Itertools;
 use tch::Device;
 
+use super::agenda::{Agenda, Order};
 use super::{Experiment, Outlook};
 use crate::cluster::{Exchange, Group, Interrupt};
+use crate::corpus::Mention;
+use crate::ensemble;
 use crate::optim::Rates;
 use crate::predict::{Card, load_tagger, word_probabilities};
 use crate::pretrained::Pretrained;
 use crate::report::EventFile;
 use crate::store::{Claim, PlannedRun, Progress, RunRecord, Store};
-use crate::text::{EncodedText, Encoder, WordRules};
+use crate::text::{EncodedText, Encoder, WordProbabilities, WordRules};
 use crate::train::{self, Example, Trained, Tuning};
 
 /// How often progress goes to the store, where `status` reads it.
@@ -23,7 +27,7 @@ const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 
 /// News of a run, from its group's leader.
 pub enum Event<'a> {
-    /// From rank 0 alone, under the experiment's name, before any run.
+    /// From rank 0 alone, under the experiment's name, before each round of runs.
     Queued(Outlook),
     /// From `step`, which is 0 unless the run has resumed.
     Training {
@@ -43,6 +47,7 @@ struct Encoding {
 
 /// One rank's state from run to run.
 pub(super) struct Worker<'a> {
+    agenda: Agenda<'a>,
     experiment: &'a Experiment,
     store: &'a Store,
     device: Device,
@@ -54,22 +59,18 @@ pub(super) struct Worker<'a> {
 /// A run that a group has taken. Only the leader has the claim.
 pub(super) struct Task<'a> {
     pub run: &'a PlannedRun,
+    pub order: &'a Order,
     pub claim: Option<&'a Claim>,
     pub exchange: &'a Exchange,
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(
-        experiment: &'a Experiment,
-        store: &'a Store,
-        device: Device,
-        tuning: Tuning,
-        interrupt: &'a Interrupt,
-    ) -> Self {
-        Self { experiment, store, device, tuning, interrupt, encodings: HashMap::default() }
+    pub fn new(agenda: Agenda<'a>, device: Device, tuning: Tuning, interrupt: &'a Interrupt) -> Self {
+        let Agenda { experiment, store, .. } = agenda;
+        Self { agenda, experiment, store, device, tuning, interrupt, encodings: HashMap::default() }
     }
 
-    /// Returns early, with the run's state saved, if it is interrupted. Collective.
+    /// Returns early, with the run's state saved, if it pauses or is interrupted. Collective.
     pub fn work(&mut self, task: &Task, listen: &mut dyn FnMut(Event)) -> Result<()> {
         let (group, store, id) = (&task.exchange.group, self.store, &task.run.id);
         let key = group.agree(self.encode(task.run))?;
@@ -86,7 +87,7 @@ impl<'a> Worker<'a> {
                 listen(Event::Trained(&trained.record));
             }
         }
-        self.predict(task.run, encoding, group)
+        self.predict(task, encoding, group)
     }
 
     fn encode(&mut self, run: &PlannedRun) -> Result<(PathBuf, WordRules, usize)> {
@@ -113,18 +114,30 @@ impl<'a> Worker<'a> {
         listen: &mut dyn FnMut(Event),
     ) -> Result<Option<Trained>> {
         let (data, spec) = (&self.experiment.data, &task.run.spec);
-        let examples = |texts: &[usize]| {
-            Vec::from_iter(texts.iter().map(|&text| Example {
-                text: &encoding.texts[text],
-                mentions: &data.documents[text].mentions,
-            }))
+        let example = |text: usize| Example::labelled(&data.documents[text], &encoding.texts[text]);
+        let lessons = task.exchange.group.agree(self.lessons(task.order))?;
+        let training = match &lessons {
+            None => data.training(spec).into_iter().map(example).collect(),
+            Some((lessons, mentions)) => {
+                let taught = |text: usize| {
+                    let at = data.taught.texts.binary_search(&text).expect("a student has no folds");
+                    (Example { lesson: Some(lessons.values_of(at)), ..example(text) }, &mentions[at])
+                };
+                let unlabelled = data.unlabelled.texts.iter().map(|&text| taught(text));
+                let unlabelled =
+                    unlabelled.map(|(example, mentions)| Example { mentions, is_labelled: false, ..example });
+                data.training(spec).into_iter().map(|text| taught(text).0).chain(unlabelled).collect()
+            }
         };
         let job = train::Job {
             settings: &spec.settings,
             base: self.experiment.bases.of(&spec.settings).pretrained()?,
             tags: &data.tags,
-            training: examples(&data.training(spec)),
-            validation: examples(&data.validation(spec).texts),
+            training,
+            validation: data.validation(spec).texts.iter().map(|&text| example(text)).collect(),
+            encoder: &encoding.encoder,
+            lexicon: data.listed.as_ref().map(|listed| &listed.lexicon),
+            pause_after: task.order.epochs,
             resume_file: &self.store.resume_file(&task.run.id),
             device: self.device,
             tuning: self.tuning,
@@ -145,12 +158,27 @@ impl<'a> Worker<'a> {
             }
             listen(Event::Progress(progress));
             events.add(progress, Rates::new(&spec.settings, progress.steps).at(progress.step - 1))?;
-            if stored.is_none_or(|when| when.elapsed() >= PROGRESS_EVERY) || self.interrupt.requested() {
+            let stops = progress.epochs.len() >= job.pause_after || self.interrupt.requested();
+            if stops || stored.is_none_or(|when| when.elapsed() >= PROGRESS_EVERY) {
                 claim.save_progress(progress)?;
                 stored = Some(Instant::now());
             }
             Ok(())
         })
+    }
+
+    /// If the run is a student, what its teacher makes of the texts that it is taught.
+    fn lessons(&self, order: &Order) -> Result<Option<(WordProbabilities, Vec<Vec<Mention>>)>> {
+        if order.teacher.is_empty() {
+            return Ok(None);
+        }
+        let texts = &self.experiment.data.taught.split.texts;
+        let members: Vec<_> =
+            order.teacher.iter().map(|(_, id)| self.store.probabilities(id, texts)).try_collect()?;
+        let lessons =
+            ensemble::blend(&order.teacher.iter().map(|(weight, _)| *weight).zip(&members).collect_vec())?;
+        let mentions = lessons.mentions();
+        Ok(Some((lessons, mentions)))
     }
 
     fn save_model(
@@ -166,23 +194,28 @@ impl<'a> Worker<'a> {
             tagger.extract(tagger.master(), parameter)
         })?;
         encoding.encoder.subtokenizer().save(folder)?;
-        Card::Tagger { rules: settings.word_rules(), max_length: base.max_length(settings)? }.write(folder)
+        Card::Tagger {
+            rules: settings.word_rules(),
+            max_length: base.max_length(settings)?,
+            decoder: trained.record.decoder(),
+        }
+        .write(folder)
     }
 
     /// Predicts with the stored model, so that tables score just what an export holds.
-    fn predict(&self, run: &PlannedRun, encoding: &Encoding, group: &Group) -> Result<()> {
+    fn predict(&self, Task { run, order, .. }: &Task, encoding: &Encoding, group: &Group) -> Result<()> {
         let mut loaded = None;
-        for part in self.experiment.data.predicted(&run.spec) {
+        for part in self.agenda.predicted(order) {
             if group.lead(|| Ok(self.store.has_probabilities(&run.id, &part.split.texts)))? {
                 continue;
             } else if self.interrupt.requested_in(group)? {
                 break;
             }
             let load = || {
-                load_tagger(
-                    &Pretrained::locate(&self.store.model(&run.id)?.to_string_lossy(), None, Path::new(""))?,
-                    self.device,
-                )
+                let folder = self.store.model(&run.id)?;
+                let pretrained = Pretrained::locate(&folder.to_string_lossy(), None, Path::new(""))?;
+                let record = self.store.run(&run.id)?.context("the run has been removed")?;
+                load_tagger(&pretrained, record.decoder(), self.device)
             };
             let (tagger, head) = match &mut loaded {
                 Some(loaded) => loaded,

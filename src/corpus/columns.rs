@@ -67,6 +67,12 @@ impl Columns {
         })
     }
 
+    /// The text column, with every other taken to mean nothing.
+    pub fn text_alone(self) -> Self {
+        let [id, user, created_at, start, end, span, drug, label] = [None; 8];
+        Self { text: self.text, id, user, created_at, start, end, span, drug, label }
+    }
+
     fn used(self) -> impl Iterator<Item = usize> {
         let Self { text, id, user, created_at, start, end, span, drug, label } = self;
         [Some(text), id, user, created_at, start, end, span, drug, label].into_iter().flatten()

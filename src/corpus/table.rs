@@ -19,6 +19,19 @@ pub(super) fn parse(mut lines: Lines, options: &ReadOptions) -> Result<Records, 
             false => Err(no_header(lines.path(), options)),
         };
     };
+    rows(lines, header, options)
+}
+
+/// A record for each row, whose text is its cell in the column `name`.
+pub(super) fn column(mut lines: Lines, name: &str) -> Result<Records, Diagnostic> {
+    let options = ReadOptions { text_column: Some(name.to_owned()), ..ReadOptions::default() };
+    let Some(header) = Header::find(&lines.head()?, &options) else {
+        return Err(no_column(lines.path(), name));
+    };
+    rows(lines, Header { columns: header.columns.text_alone(), ..header }, &options)
+}
+
+fn rows(mut lines: Lines, header: Header, options: &ReadOptions) -> Result<Records, Diagnostic> {
     lines.nth(header.row);
     if let Some(name) = header.repeated_name() {
         let problem = Diagnostic::new(format!("two columns are named `{name}`")).at(lines.location());
@@ -33,14 +46,16 @@ pub(super) fn parse(mut lines: Lines, options: &ReadOptions) -> Result<Records, 
 }
 
 /// Lists no column names, because without a header they would be a post.
-fn no_header(path: &Path, options: &ReadOptions) -> Diagnostic {
-    let name = options.text_column.as_deref().unwrap_or("text");
+fn no_column(path: &Path, name: &str) -> Diagnostic {
     Diagnostic::new(format!("found no header with a `{name}` column in the first {HEAD_LINES} lines"))
         .at(Location::line(path, 1))
-        .help(format!(
-            "add a header row; if the column has another name, {}",
-            how_to_set("text_column", "NAME")
-        ))
+}
+
+fn no_header(path: &Path, options: &ReadOptions) -> Diagnostic {
+    no_column(path, options.text_column.as_deref().unwrap_or("text")).help(format!(
+        "add a header row; if the column has another name, {}",
+        how_to_set("text_column", "NAME")
+    ))
 }
 
 struct Table {

@@ -76,7 +76,10 @@ pub fn labelled(texts: &[Vec<u32>]) -> Vec<Sequence<'_>> {
     let label = |(at, &id): (usize, &u32)| {
         (at % 5 != 4).then_some(if id < DRUGS { Tag(1 + id as u16 % 2) } else { Tag::OUTSIDE })
     };
-    texts.iter().map(|ids| Sequence { ids, labels: ids.iter().enumerate().map(label).collect() }).collect()
+    texts
+        .iter()
+        .map(|ids| Sequence { ids, labels: ids.iter().enumerate().map(label).collect(), targets: Vec::new() })
+        .collect()
 }
 
 /// The logits of the labelled subtokens.

@@ -4,28 +4,39 @@ use anyhow::{Result, ensure};
 
 use super::Predictions;
 use crate::corpus::Mention;
-use crate::text::{Tag, WordProbabilities};
+use crate::text::{Decoder, WordProbabilities};
 
-pub(super) fn mean(members: &[(f64, &WordProbabilities)]) -> Result<Predictions> {
+/// Also the decoders' mean. Every weight must be above 0.
+pub fn blend(members: &[(f64, &WordProbabilities)]) -> Result<WordProbabilities> {
     let (weights, members): (Vec<f64>, Vec<&WordProbabilities>) = members.iter().copied().unzip();
     check_alike(&members)?;
-    let (first, width) = (members[0], members[0].tags.count());
-    let shares = shares(&weights);
-    let mut mixed = Vec::new();
+    let (WordProbabilities { tags, bounds, words, .. }, shares) = (members[0], shares(&weights));
+    let mut values = Vec::new();
+    mix(&shares, members.iter().map(|member| &member.values[..]), &mut values);
+    let decoder = Decoder::mixed(&shares, members.iter().map(|member| member.decoder));
+    Ok(WordProbabilities {
+        tags: tags.clone(),
+        bounds: bounds.clone(),
+        words: words.clone(),
+        values,
+        decoder,
+    })
+}
+
+pub(super) fn mean(members: &[(f64, &WordProbabilities)]) -> Result<Predictions> {
+    let mixed = blend(members)?;
     let mentions_of = |text: usize| {
-        mix(&shares, members.iter().map(|member| member.values_of(text)), &mut mixed);
-        let words = first.words_of(text);
+        let (words, values, tags) = (mixed.words_of(text), mixed.values_of(text), mixed.tags_of(text));
         let with_confidence = |mention: Mention| {
             let start = words.partition_point(|word| word.start < mention.span.start);
             let end = words.partition_point(|word| word.end <= mention.span.end).max(start + 1);
-            let rows = mixed[start * width..end * width].chunks_exact(width);
-            let sum: f32 = rows.map(|row| row[Tag::likeliest(row).index()]).sum();
+            let sum: f32 =
+                (start..end).map(|word| values[word * mixed.tags.count() + tags[word].index()]).sum();
             (mention, (sum / (end - start) as f32).min(1.0))
         };
-        let mentions = first.tags.decode(words, mixed.chunks_exact(width).map(Tag::likeliest));
-        mentions.into_iter().map(with_confidence).collect()
+        mixed.tags.decode(words, tags.iter().copied()).into_iter().map(with_confidence).collect()
     };
-    Ok((0..first.texts()).map(mentions_of).collect())
+    Ok((0..mixed.texts()).map(mentions_of).collect())
 }
 
 pub(super) fn check_alike(members: &[&WordProbabilities]) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Several models' word probabilities made into one set of mentions, and the search for weights.
 
 mod mean;
+mod screen;
 mod search;
 mod vote;
 
@@ -9,6 +10,8 @@ use anyhow::{Result, ensure};
 use crate::corpus::Mention;
 use crate::manifest::Method;
 use crate::text::WordProbabilities;
+pub use mean::blend;
+pub use screen::{passes, screen_threshold};
 pub use search::{Found, PARTS, cross_validation_parts, search, trials};
 
 /// Each text's mentions, each with a confidence from 0 to 1.

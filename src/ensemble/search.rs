@@ -2,6 +2,7 @@
 //!
 //! No weights can change the tag of a word on which all members clearly agree. So most texts are
 //! counted once, and a trial mixes only the few words of the rest that can be part of a mention.
+//! Under Viterbi or a threshold a word's tag depends on its neighbours, and less can be left out.
 
 use std::array;
 
@@ -17,7 +18,7 @@ use crate::corpus::Mention;
 use crate::digest::stream;
 use crate::manifest::{Method, Search};
 use crate::score::Counts;
-use crate::text::{Tag, WordProbabilities};
+use crate::text::{Decoder, Tag, WordProbabilities};
 
 /// The parts of the cross-validation.
 pub const PARTS: usize = 5;
@@ -133,15 +134,25 @@ impl<'a> Contest<'a> {
         let mut contest = Self {
             settled: Default::default(),
             texts: Vec::new(),
-            members: vec![WordProbabilities::new(first.tags.clone()); members.len()],
+            members: members
+                .iter()
+                .map(|member| WordProbabilities {
+                    decoder: member.decoder,
+                    ..WordProbabilities::new(first.tags.clone())
+                })
+                .collect(),
             mixed: Vec::new(),
             tags: Vec::new(),
         };
+        let is_plain = members.iter().all(|member| member.decoder.is_plain());
+        let is_final = |tag: &Tag| is_plain || *tag == Tag::OUTSIDE;
         let mut agreed = Vec::new();
         for (text, (gold, &part)) in gold.iter().zip_eq(parts).enumerate() {
             agreed.clear();
             agreed.extend(
-                first.word_range(text).map(|word| agreed_tag(members, word * width..(word + 1) * width)),
+                first
+                    .word_range(text)
+                    .map(|word| agreed_tag(members, word * width..(word + 1) * width).filter(is_final)),
             );
             if agreed.iter().all(Option::is_some) {
                 let predicted = first.tags.decode(first.words_of(text), agreed.iter().flatten().copied());
@@ -151,8 +162,12 @@ impl<'a> Contest<'a> {
             // Of a stretch of outside words, one is enough to end the mention before it.
             let outside = |word: usize| agreed[word] == Some(Tag::OUTSIDE);
             let last = agreed.iter().rposition(|&tag| tag != Some(Tag::OUTSIDE)).unwrap_or(0);
-            let kept =
-                (0..=last).filter(|&word| !outside(word) || (word > 0 && !outside(word - 1))).collect_vec();
+            let kept = match is_plain {
+                true => (0..=last)
+                    .filter(|&word| !outside(word) || (word > 0 && !outside(word - 1)))
+                    .collect_vec(),
+                false => (0..agreed.len().min(last + 2)).collect(),
+            };
             let words = kept.iter().map(|&word| first.words_of(text)[word]).collect_vec();
             for (reduced, member) in contest.members.iter_mut().zip(members) {
                 let rows = kept.iter().flat_map(|&word| &member.values_of(text)[word * width..][..width]);
@@ -167,11 +182,12 @@ impl<'a> Contest<'a> {
     fn counts(&mut self, shares: &[f32]) -> [Counts; PARTS] {
         let layout = &self.members[0];
         mix(shares, self.members.iter().map(|member| &member.values[..]), &mut self.mixed);
-        self.tags.clear();
-        self.tags.extend(self.mixed.chunks_exact(layout.tags.count()).map(Tag::likeliest));
-        let mut totals = self.settled;
+        let decoder = Decoder::mixed(shares, self.members.iter().map(|member| member.decoder));
+        let (mut totals, width) = (self.settled, layout.tags.count());
         for (position, text) in self.texts.iter_mut().enumerate() {
-            let tags = &self.tags[layout.word_range(position)];
+            let words = layout.word_range(position);
+            decoder.tag(&self.mixed[words.start * width..words.end * width], width, &mut self.tags);
+            let tags = &self.tags[..];
             let counts = text.remembered.get(tags).copied().unwrap_or_else(|| {
                 let predicted = layout.tags.decode(layout.words_of(position), tags.iter().copied());
                 let counts = Counts::strict(text.gold, &predicted);

@@ -57,10 +57,11 @@ impl<'a> Catalogue<'a> {
             );
         }
         let names = runs.iter().map(|run| run.name.clone()).collect();
-        let spec = EnsembleSpec { name, runs: names, best: best.to_vec(), method, weights, search };
+        let spec =
+            EnsembleSpec { name, runs: names, best: best.to_vec(), method, weights, search, screen: None };
         if problems.is_empty() {
             let slots = spec.slots(&runs);
-            problems.extend(check_weights(&spec, &slots, node));
+            problems.extend(check_weights(&spec, &runs, &slots, node));
             problems.extend(check_words(&spec, &runs, &slots, node));
             problems.extend(check_held_out(&spec, &runs, node));
         }
@@ -125,8 +126,13 @@ fn check_method(spec: &EnsembleSpec, node: &Node) -> Option<Diagnostic> {
     }
 }
 
-fn check_weights(spec: &EnsembleSpec, slots: &[Slot], node: &Node) -> Option<Diagnostic> {
+fn check_weights(spec: &EnsembleSpec, runs: &[&RunSpec], slots: &[Slot], node: &Node) -> Option<Diagnostic> {
     let (weights, node) = (spec.weights.as_ref()?, node.nearest("weights"));
+    if let Some(run) = runs.iter().find(|run| run.settings.halving.is_some()) {
+        let problem =
+            node.problem(format!("cannot be fixed, as halving chooses the members from \"{}\"", run.sweep));
+        return Some(problem.help("use `search`, or leave the weights equal"));
+    }
     if weights.len() != slots.len() {
         let member = |slot: &Slot| match slot.candidates.as_slice() {
             [only] => only.name.clone(),

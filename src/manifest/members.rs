@@ -32,10 +32,11 @@ impl EnsembleSpec {
     pub fn slots(&self, runs: &[&RunSpec]) -> Vec<Slot> {
         let by_name: HashMap<&str, &RunSpec> = runs.iter().map(|run| (run.name.as_str(), *run)).collect();
         let own = self.runs.iter().filter_map(|name| by_name.get(name.as_str()).copied());
+        let has_rare = own.clone().any(|run| run.settings.recipe == Recipe::Rare);
         let candidates = grouped(own, |run| candidate_name(run));
         let slots = match self.best.is_empty() {
             true => candidates.into_iter().map(|candidate| vec![candidate]).collect(),
-            false => grouped(candidates, |runs| self.shared_by_rivals(runs[0])),
+            false => grouped(candidates, |runs| self.shared_by_rivals(runs[0], has_rare)),
         };
         let candidate = |runs: Vec<&RunSpec>| Candidate {
             name: candidate_name(runs[0]).to_owned(),
@@ -47,13 +48,18 @@ impl EnsembleSpec {
             .collect()
     }
 
-    fn shared_by_rivals(&self, run: &RunSpec) -> (Map<String, Json>, Option<u32>) {
+    fn shared_by_rivals(&self, run: &RunSpec, has_rare: bool) -> (Map<String, Json>, Option<u32>) {
         let mut settings = run.settings.by_key();
         settings.retain(|key, _| !self.best.contains(key));
         if self.best.iter().any(|key| key == "recipe") {
             // Cells that differ in their recipe also differ in what it sets.
-            let recipes =
-                Recipe::value_variants().iter().map(|recipe| recipe.settings().by_key()).collect_vec();
+            // `rare` sets the rate, which parts the rivals of the other recipes.
+            let counts = |recipe: &&Recipe| **recipe != Recipe::Rare || has_rare;
+            let recipes = Recipe::value_variants()
+                .iter()
+                .filter(counts)
+                .map(|recipe| recipe.settings().by_key())
+                .collect_vec();
             settings.retain(|key, _| {
                 run.axes.contains(key) || recipes.iter().map(|set| set.get(key)).all_equal()
             });

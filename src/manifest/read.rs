@@ -5,13 +5,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use itertools::Itertools;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use super::ensemble::Catalogue;
 use super::grid::{Cell, Grid, Layers};
 use super::names::{self, Names};
 use super::node::Node;
-use super::{Data, EnsembleSpec, MOST_RUNS, Recipe, RunSpec, TableSpec, schema, validate};
+use super::{
+    DICTIONARY, Data, EnsembleSpec, MOST_RUNS, Recipe, RunSpec, Settings, Systems, TableSpec, schema,
+    validate,
+};
 use crate::diagnostic::{Diagnostic, Diagnostics, Location};
 use crate::digest::Digest;
 
@@ -37,8 +40,14 @@ pub struct Manifest {
     pub runs: Vec<RunSpec>,
     pub ensembles: Vec<EnsembleSpec>,
     pub tables: Vec<TableSpec>,
-    /// For each cell, where its settings were written.
-    written: HashMap<String, Vec<(String, Location)>>,
+    written: Written,
+}
+
+/// For each cell, where its settings were written.
+type Written = HashMap<String, Vec<(String, Location)>>;
+
+fn location(written: &Written, run: &RunSpec, key: &str) -> Option<Location> {
+    written.get(&run.cell)?.iter().find(|(written, _)| written == key).map(|(_, at)| at.clone())
 }
 
 impl Manifest {
@@ -62,17 +71,25 @@ impl Manifest {
 
     /// Where `run`'s value of a setting was written: `None` if it came from `--set` or the recipe.
     pub fn location(&self, run: &RunSpec, key: &str) -> Option<Location> {
-        self.written.get(&run.cell)?.iter().find(|(written, _)| written == key).map(|(_, at)| at.clone())
+        location(&self.written, run, key)
     }
 
     /// Identifies the runs and ensembles that the manifest asks for, whatever its comments and tables
     /// and wherever it and its data lie.
     pub fn fingerprint(&self) -> Digest {
-        let mut runs = self.runs.clone();
-        // These change only how a run is carried out.
-        runs.iter_mut()
-            .for_each(|run| (run.settings.token_budget, run.settings.save_every_seconds) = (None, 0.0));
+        let hashed = |run: &RunSpec| {
+            // These change only how a run is carried out.
+            let settings = Settings { token_budget: None, save_every_seconds: 0.0, ..run.settings.clone() };
+            let mut run = json!(run);
+            run["settings"] = settings.hashed().into();
+            run
+        };
+        let runs = self.runs.iter().map(hashed).collect_vec();
         Digest::of(&(&self.name, self.seed, &self.data.digest, runs, &self.ensembles))
+    }
+
+    pub fn systems(&self) -> Systems<'_> {
+        Systems { runs: &self.runs, ensembles: &self.ensembles }
     }
 
     /// Identifies those runs on the data files in this place, which `--data-dir` may move.
@@ -107,13 +124,28 @@ impl<'a> Reader<'a> {
         let data = data
             .and_then(|data| self.keep(Data::read(data, overrides.data_dir.as_deref().unwrap_or(folder))));
 
+        let lexicon = root.get("data").and_then(|data| data.get("lexicon"));
+        if let Some(lexicon) = lexicon {
+            let claimed = self.names.claim(DICTIONARY, lexicon);
+            self.keep(claimed);
+        }
         let (mut runs, mut written) = (Vec::new(), HashMap::new());
         for cell in self.cells(&overrides.set) {
             runs.extend(cell.runs);
             written.insert(cell.name, cell.written);
         }
-        let ensembles = self.ensembles(&runs);
-        let tables = self.tables(&runs, &ensembles);
+        let mut ensembles = self.ensembles(&runs);
+        let mut none_skipped = !runs.is_empty()
+            && self.skipped_sweeps(&runs).is_empty()
+            && ensembles.len() == root.items_of("ensemble").len();
+        let systems = none_skipped.then_some(Systems { runs: &runs, ensembles: &ensembles });
+        systems.into_iter().for_each(|systems| self.check_teachers(systems, &written));
+        let cascades = self.cascades(systems);
+        none_skipped &= cascades.len() == root.items_of("cascade").len();
+        ensembles.extend(cascades);
+
+        let rows = Systems { runs: &runs, ensembles: &ensembles }.rows(lexicon.is_some());
+        let tables = self.tables(none_skipped.then_some(&rows));
         let (path, folder) = (path.to_owned(), folder.to_owned());
         Some(Manifest { path, folder, name, seed, data: data?, runs, ensembles, tables, written })
     }
@@ -189,10 +221,29 @@ impl<'a> Reader<'a> {
         ensembles
     }
 
-    fn tables(&mut self, runs: &[RunSpec], ensembles: &[EnsembleSpec]) -> Vec<TableSpec> {
-        let none_skipped = !runs.is_empty()
-            && self.skipped_sweeps(runs).is_empty()
-            && ensembles.len() == self.root.items_of("ensemble").len();
+    fn check_teachers(&mut self, systems: Systems, written: &Written) {
+        let students = systems.runs.iter().filter_map(|run| Some((run, run.settings.teacher.as_ref()?)));
+        let checked =
+            students.filter_map(|(run, teacher)| Some((run, systems.check_teacher(run, teacher).err()?)));
+        let problems = checked.map(|(run, problem)| problem.at(location(written, run, "teacher")));
+        self.problems
+            .extend(problems.unique_by(|problem| problem.location.as_ref().map(|at| (at.line, at.column))));
+    }
+
+    /// None can be read unless the `systems` are all known.
+    fn cascades(&mut self, systems: Option<Systems>) -> Vec<EnsembleSpec> {
+        let mut cascades = Vec::new();
+        for node in self.root.items_of("cascade") {
+            self.claim_name(node);
+            if let Some(systems) = systems.filter(|_| fits(node, &rule("cascade")["items"])) {
+                cascades.extend(self.keep(systems.cascade(node)));
+            }
+        }
+        cascades
+    }
+
+    /// The names that a row may have are given if they are all known.
+    fn tables(&mut self, rows: Option<&Vec<String>>) -> Vec<TableSpec> {
         // A table may share the name of the sweep or ensemble that it shows.
         self.names = Names::default();
         let mut tables = Vec::new();
@@ -201,10 +252,8 @@ impl<'a> Reader<'a> {
             if fits(node, &rule("table")["items"])
                 && let Some(table) = self.keep(node.deserialize::<TableSpec>())
             {
-                if named && none_skipped {
-                    self.keep(
-                        table.check(runs, ensembles).map_err(|problem| problem.at(node.location.clone())),
-                    );
+                if let Some(rows) = rows.filter(|_| named) {
+                    self.keep(table.check(rows).map_err(|problem| problem.at(node.location.clone())));
                 }
                 tables.push(table);
             }

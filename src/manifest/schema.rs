@@ -9,6 +9,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
 
+use super::built_on::CascadeSection;
 use super::data::DataSection;
 use super::ensemble::EnsembleSection;
 use super::{MOST_ENSEMBLES, MOST_RUNS, Settings, TableSpec};
@@ -117,6 +118,7 @@ fn generate() -> Json {
                 },
             },
             "ensemble": { "type": "array", "maxItems": MOST_ENSEMBLES, "items": of_type::<EnsembleSection>() },
+            "cascade": { "type": "array", "maxItems": MOST_ENSEMBLES, "items": of_type::<CascadeSection>() },
             "table": { "type": "array", "items": of_type::<TableSpec>() },
         },
         "required": ["data", "sweep"],

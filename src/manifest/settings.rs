@@ -1,16 +1,34 @@
 //! Every setting of a run, and the recipes that bundle them.
 
+use std::sync::LazyLock;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::MOST_RUNS;
-use crate::text::{Cleaning, Splitting, WordRules};
+use crate::text::{Cleaning, Decoding, Splitting, WordRules};
+
+/// Settings that came after the first release. See [`Settings::hashed`].
+const LATER: [&str; 12] = [
+    "negatives",
+    "mining",
+    "augment",
+    "lexicon_share",
+    "misspell",
+    "decoding",
+    "threshold",
+    "patience",
+    "halving",
+    "teacher",
+    "likeness",
+    "layer_decay",
+];
 
 /// The settings of one run. The comments here are the manifest's documentation in editors,
 /// and the `schemars` ranges are what the reader enforces.
 ///
-/// Run ids hash these. A new setting must not be serialised while it has its default, or every
-/// stored run would look untrained.
+/// Run ids hash these. A new setting needs a serde default and a place in `LATER`, or stored runs
+/// would be unreadable or look untrained.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
@@ -86,6 +104,55 @@ pub struct Settings {
     /// How often resume state is written.
     #[schemars(range(min = 0, max = 1_000_000_000))]
     pub save_every_seconds: f64,
+    /// Texts without a mention that an epoch takes for each text with one, if not all.
+    #[schemars(extend("exclusiveMinimum" = 0))]
+    pub negatives: Option<f64>,
+    /// Candidates that the model reads for each of those, to take the ones it gets wrong.
+    #[serde(default = "one")]
+    #[schemars(range(min = 1))]
+    pub mining: f64,
+    /// Copies of each text with a mention in an epoch, with other names in place of its mentions.
+    #[serde(default)]
+    #[schemars(range(max = 100))]
+    pub augment: u32,
+    /// The share of those names that come from the lexicon, if there is one. The rest are training mentions.
+    #[serde(default = "one")]
+    #[schemars(range(min = 0, max = 1))]
+    pub lexicon_share: f64,
+    /// The share of those names that are misspelt.
+    #[serde(default)]
+    #[schemars(range(min = 0, max = 1))]
+    pub misspell: f64,
+    /// How each word's tag is chosen.
+    #[serde(default)]
+    pub decoding: Decoding,
+    /// The least probability of a mention that is predicted, or "dev" to choose it there.
+    #[serde(default)]
+    pub threshold: Threshold,
+    /// Stops a run this many epochs after its best.
+    #[schemars(range(min = 1, max = 100_000))]
+    pub patience: Option<u32>,
+    /// Stops a sweep's worst cells early, keeping one in this many at each cut.
+    #[schemars(range(min = 2, max = MOST_RUNS))]
+    pub halving: Option<u32>,
+    /// An ensemble or run of the manifest, whose probabilities the run learns from.
+    #[schemars(length(min = 1))]
+    pub teacher: Option<String>,
+    /// How strongly the sample favours texts that read like those with a mention; 0 draws evenly.
+    #[serde(default = "two")]
+    #[schemars(range(min = 0))]
+    pub likeness: f64,
+    /// Each layer's rate as a share of the next one's. A negative value instead averages the weights, with that decay.
+    #[serde(default = "one")]
+    pub layer_decay: f64,
+}
+
+fn one() -> f64 {
+    1.0
+}
+
+fn two() -> f64 {
+    2.0
 }
 
 impl Settings {
@@ -96,6 +163,21 @@ impl Settings {
             prefixes: self.prefixes.clone(),
             infixes: self.infixes.clone(),
         }
+    }
+
+    /// How many of the texts `without` a mention an epoch takes, beside those `with` one.
+    pub fn sampled(&self, with: usize, without: usize) -> usize {
+        self.negatives.map_or(without, |ratio| without.min((ratio * with.max(1) as f64).ceil() as usize))
+    }
+
+    /// What ids and fingerprints hash. A later setting stays out while it has its default, so that
+    /// what an earlier release stored keeps its hash.
+    pub fn hashed(&self) -> serde_json::Map<String, serde_json::Value> {
+        static DEFAULTS: LazyLock<serde_json::Map<String, serde_json::Value>> =
+            LazyLock::new(|| Recipe::Default.settings().by_key());
+        let mut settings = self.by_key();
+        settings.retain(|key, value| !LATER.contains(&key.as_str()) || *value != DEFAULTS[key]);
+        settings
     }
 
     /// Each setting under its key in the manifest; null where one is unset.
@@ -118,6 +200,8 @@ pub enum Recipe {
     Nvidia,
     /// Han et al., BioCreative VII.
     Michigan,
+    /// For corpora in which few texts have a mention.
+    Rare,
 }
 
 impl Recipe {
@@ -151,6 +235,18 @@ impl Recipe {
             bootstraps: None,
             token_budget: None,
             save_every_seconds: 300.0,
+            negatives: None,
+            mining: one(),
+            augment: 0,
+            lexicon_share: one(),
+            misspell: 0.0,
+            decoding: Decoding::Argmax,
+            threshold: Threshold::default(),
+            patience: None,
+            halving: None,
+            teacher: None,
+            likeness: two(),
+            layer_decay: one(),
         };
         match self {
             Self::Default => default,
@@ -178,6 +274,14 @@ impl Recipe {
                 keep: Keep::Last,
                 cleaning: Cleaning::Michigan,
                 words: Splitting::Whitespace,
+                ..default
+            },
+            Self::Rare => Settings {
+                learning_rate: 1e-4,
+                epochs: 4,
+                negatives: Some(2.0),
+                decoding: Decoding::Viterbi,
+                threshold: Threshold::Chosen(ChosenOn::Dev),
                 ..default
             },
         }
@@ -214,6 +318,28 @@ pub enum Keep {
     TokenF1,
     /// The last.
     Last,
+}
+
+/// The least probability of a mention that is predicted.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Threshold {
+    Fixed(#[schemars(range(min = 0, max = 1))] f64),
+    Chosen(ChosenOn),
+}
+
+impl Default for Threshold {
+    fn default() -> Self {
+        Self::Fixed(0.0)
+    }
+}
+
+/// Where a threshold is chosen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ChosenOn {
+    /// For the best strict F1 on dev or the held-out fold, at each epoch.
+    Dev,
 }
 
 /// The arithmetic of training.

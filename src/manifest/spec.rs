@@ -19,6 +19,17 @@ pub struct RunSpec {
     pub part: Part,
 }
 
+impl RunSpec {
+    /// If the seed is an axis, the name of the cell without it.
+    pub fn over_seeds(&self) -> Option<String> {
+        let rest =
+            self.cell.strip_prefix(&self.sweep).filter(|_| self.axes.iter().any(|axis| axis == "seed"))?;
+        let rest = format!("{rest}-");
+        let (before, after) = rest.rsplit_once(&format!("-seed{}-", self.settings.seed))?;
+        format!("{}{before}-{after}", self.sweep).strip_suffix('-').map(str::to_owned)
+    }
+}
+
 /// The texts that a run trains on, besides the extra corpus. Folds and bootstraps count from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -43,6 +54,17 @@ pub struct EnsembleSpec {
     /// One for each member, where the folds of a cell are one member.
     pub weights: Option<Vec<f64>>,
     pub search: Option<Search>,
+    /// With one, this is a cascade.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub screen: Option<Screen>,
+}
+
+/// The run that chooses which texts a cascade's members read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Screen {
+    pub run: String,
+    /// The least share of mentions on dev that it passes on.
+    pub recall: f64,
 }
 
 /// How members' predictions are combined.

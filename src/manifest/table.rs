@@ -5,7 +5,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::schema::setting_keys;
-use super::{EnsembleSpec, RunSpec};
 use crate::diagnostic::Diagnostic;
 
 /// A `[[table]]`.
@@ -58,7 +57,7 @@ fn three() -> usize {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RowSpec {
-    /// The name of a run or an ensemble.
+    /// The name of a run, an ensemble or a cascade; of a cell without its seed; or "dictionary".
     pub of: String,
     /// One for each of the table's labels, in place of the name.
     pub labels: Option<Vec<String>>,
@@ -123,6 +122,15 @@ impl ScoredOn {
         ("out_of_fold", Self::OutOfFold),
         ("cross_validated", Self::CrossValidated),
     ];
+
+    /// Of what is scored on dev and test alone, the scores here.
+    pub fn pick<'a, T>(self, dev: &'a Option<T>, test: &'a Option<T>) -> Option<&'a T> {
+        match self {
+            Self::Dev => dev.as_ref(),
+            Self::Test => test.as_ref(),
+            Self::OutOfFold | Self::CrossValidated => None,
+        }
+    }
 }
 
 impl Matching {
@@ -146,8 +154,8 @@ impl TableSpec {
         self.columns.iter().map(|column| self.parse(column)).flatten_ok().collect()
     }
 
-    /// Checks that the table can be drawn from these runs and ensembles.
-    pub fn check(&self, runs: &[RunSpec], ensembles: &[EnsembleSpec]) -> Result<(), Diagnostic> {
+    /// Checks that the table can be drawn from the systems of these names.
+    pub fn check(&self, names: &[String]) -> Result<(), Diagnostic> {
         if self.name.eq_ignore_ascii_case("results") {
             return Err(self.problem("would replace the files of all results").help("give it another name"));
         }
@@ -162,7 +170,7 @@ impl TableSpec {
         }
         self.check_length("`headings`", &self.headings, columns, "columns")?;
         self.check_length("`groups`", &self.groups, columns, "columns")?;
-        let names = runs.iter().map(|run| &*run.name).chain(ensembles.iter().map(|ensemble| &*ensemble.name));
+        let names = names.iter().map(String::as_str);
         for RowSpec { of, labels, published, .. } in &self.rows {
             if !names.clone().contains(of.as_str()) {
                 let problem = self.problem(&format!("has a row of `{of}`, which is no run or ensemble"));

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use tch::{Kind, Tensor};
 
 use super::attention::Attention;
-use super::batch::{Fields, Inputs};
+use super::batch::{Fields, Inputs, WHOLE};
 use super::forward::{SavedNorm, Stream};
 use super::{Layout, Noise, Tagger};
 use crate::pretrained::{Activation, Module, Parameter};
@@ -101,7 +101,12 @@ impl Tagger {
 fn cross_entropy(logits: &Tensor, fields: &Fields) -> Result<(Tensor, Tensor)> {
     let labels = fields.labels.f_unsqueeze(1)?;
     let shares = labels.f_ge(0)?.f_to_kind(Kind::Float)?.f_div_(&fields.loss_divisor)?;
-    let targets = logits.f_zeros_like()?.f_scatter_(1, &labels.f_clamp_min(0)?, &shares)?;
+    let targets = match fields.targets.numel() {
+        0 => logits.f_zeros_like()?.f_scatter_(1, &labels.f_clamp_min(0)?, &shares)?,
+        _ => {
+            fields.targets.f_view_as(logits)?.f_to_kind(Kind::Float)?.f_div_scalar_(WHOLE)?.f_mul_(&shares)?
+        }
+    };
     let logs = logits.f_log_softmax(1, None)?;
     Ok((logs.f_mul(&targets)?.f_sum(None)?.f_neg()?, logs.f_exp()?.f_mul_(&shares)?.f_sub_(&targets)?))
 }

@@ -12,11 +12,17 @@ use crate::torch::ops;
 /// The label of a row that only fills a shape.
 const FILLER: i64 = -1;
 
+/// Probabilities travel in the batch's one buffer of integers, as this many parts of 1.
+pub(super) const WHOLE: f64 = (1 << 24) as f64;
+
 /// Subtokens, each with a tag if its logits are wanted. Only training reads which tag.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Sequence<'a> {
     pub ids: &'a [u32],
     pub labels: Vec<Option<Tag>>,
+    /// For each subtoken with a tag, the probabilities to learn in its place. Either every sequence
+    /// of a batch has them, or none does.
+    pub targets: Vec<f32>,
 }
 
 /// Sequences as plain vectors, and the subtokens at which logits are wanted.
@@ -25,6 +31,7 @@ pub struct Batch {
     ids: Vec<u32>,
     lengths: Vec<usize>,
     rows: Vec<(usize, Tag)>,
+    targets: Vec<f32>,
 }
 
 /// The sizes of a batch's tensors. Filler makes up what the batch lacks, and changes no result.
@@ -34,15 +41,18 @@ pub struct Shape {
     pub sequences: usize,
     pub longest: usize,
     pub rows: usize,
+    /// For each row; 0 if tags are learnt.
+    pub targets: usize,
 }
 
 impl Batch {
     pub fn of<'a>(sequences: impl IntoIterator<Item = impl Borrow<Sequence<'a>>>) -> Self {
         let mut batch = Self::default();
         for sequence in sequences {
-            let Sequence { ids, labels } = sequence.borrow();
+            let Sequence { ids, labels, targets } = sequence.borrow();
             batch.rows.extend((batch.ids.len()..).zip(labels).filter_map(|(row, tag)| Some((row, (*tag)?))));
             batch.ids.extend(*ids);
+            batch.targets.extend(targets);
             batch.lengths.push(ids.len());
         }
         batch
@@ -88,7 +98,8 @@ impl Batch {
 
     fn shape(&self, subtokens: usize, longest: usize, sequence_multiple: usize, rows: usize) -> Shape {
         let sequences = self.lengths.len() + (subtokens - self.ids.len()).div_ceil(longest);
-        Shape { subtokens, sequences: sequences.next_multiple_of(sequence_multiple), longest, rows }
+        let targets = self.targets.len() / self.rows.len().max(1);
+        Shape { subtokens, sequences: sequences.next_multiple_of(sequence_multiple), longest, rows, targets }
     }
 }
 
@@ -109,6 +120,8 @@ pub(super) struct Fields {
     /// Negative for filler.
     pub labels: Tensor,
     pub loss_divisor: Tensor,
+    /// In parts of [`WHOLE`]. Empty if tags are learnt.
+    pub targets: Tensor,
 }
 
 impl Inputs {
@@ -130,7 +143,7 @@ impl Inputs {
 
     /// Replaces the contents with `batch`, whose shape this must be. Does not wait for the device.
     pub fn load(&mut self, tagger: &Tagger, batch: &Batch, loss_divisor: usize) -> Result<()> {
-        let Shape { subtokens, sequences, longest, rows } = self.shape;
+        let Shape { subtokens, sequences, longest, rows, targets } = self.shape;
         self.bounds = vec![0];
         for sequence in 0..sequences {
             let length = batch.lengths.get(sequence).copied().unwrap_or(longest);
@@ -146,19 +159,29 @@ impl Inputs {
         values.extend(filled(batch.rows.iter().map(|&(row, _)| row as i64), 0, rows));
         values.extend(filled(batch.rows.iter().map(|&(_, tag)| tag.0.into()), FILLER, rows));
         values.push(loss_divisor as i64);
+        let parts = batch.targets.iter().map(|&target| (f64::from(target) * WHOLE).round() as i64);
+        values.extend(filled(parts, 0, rows * targets));
         ops::upload(&self.buffer, &values)
     }
 
     pub(super) fn fields(&self) -> Result<Fields> {
         let parts = self.buffer.f_split_with_sizes(Self::lengths(self.shape), 0)?;
-        let [words, positions, bounds, rows, labels, loss_divisor] =
+        let [words, positions, bounds, rows, labels, loss_divisor, targets] =
             parts.try_into().expect("one for each length");
-        Ok(Fields { words, positions, bounds, rows, labels, loss_divisor })
+        Ok(Fields { words, positions, bounds, rows, labels, loss_divisor, targets })
     }
 
-    fn lengths(shape: Shape) -> [i64; 6] {
-        [shape.subtokens, shape.subtokens, shape.sequences + 1, shape.rows, shape.rows, 1]
-            .map(|length| length as i64)
+    fn lengths(shape: Shape) -> [i64; 7] {
+        [
+            shape.subtokens,
+            shape.subtokens,
+            shape.sequences + 1,
+            shape.rows,
+            shape.rows,
+            1,
+            shape.rows * shape.targets,
+        ]
+        .map(|length| length as i64)
     }
 }
 
@@ -195,6 +218,7 @@ mod tests {
     fn batches_of_tweets_fill_a_few_buckets_well() {
         let (mut random, ids) = (crate::digest::stream("shapes"), [0; 90]);
         let mut tweet = |_| Sequence {
+            targets: Vec::new(),
             ids: &ids[..random.random_range(4..30) * random.random_range(1..=3)],
             labels: vec![Some(Tag::OUTSIDE)],
         };

@@ -15,6 +15,7 @@ pub struct Optimiser {
     decay: f64,
     epsilon: f64,
     clip_norm: f64,
+    layer_decay: f64,
 }
 
 impl Optimiser {
@@ -28,6 +29,7 @@ impl Optimiser {
             decay: settings.weight_decay,
             epsilon: settings.adam_epsilon,
             clip_norm: settings.clip_norm,
+            layer_decay: settings.layer_decay,
         })
     }
 
@@ -53,13 +55,26 @@ impl Optimiser {
             let mut norm = gradients.f_dot(&gradients)?.f_sqrt_()?.f_add_scalar_(1e-6)?;
             divisor = Some(norm.f_div_scalar_(self.clip_norm)?.f_clamp_min_(1.0)?);
         }
-        for (range, decay) in
-            [(&layout.matrices, self.decay), (&layout.vectors, 0.0), (&layout.tables, self.decay)]
-        {
+        let mut sections = vec![(layout.vectors.clone(), 0.0, 1.0)];
+        let (mut start, mut scale) = (0, 1.0);
+        if (0.0..1.0).contains(&self.layer_decay) {
+            for layer in (0..tagger.architecture.layers).rev() {
+                let end = layout
+                    .range(crate::pretrained::Parameter::Weight(crate::pretrained::Module::Qkv(layer)))?
+                    .end;
+                sections.push((start..end, self.decay, scale));
+                (start, scale) = (end, scale * self.layer_decay);
+            }
+        } else {
+            sections.push((layout.matrices.clone(), self.decay, 1.0));
+        }
+        sections.push((layout.tables.clone(), self.decay, scale));
+        for (range, decay, scale) in sections {
             let part = |flat: &Tensor| Layout::part(flat, range.clone());
+            let rate = self.rate.f_mul_scalar(scale)?;
             let update = ops::AdamW {
                 step: &self.step,
-                rate: &self.rate,
+                rate: &rate,
                 divisor: divisor.as_ref(),
                 betas: [0.9, 0.999],
                 decay,

@@ -9,12 +9,15 @@ use serde::{Deserialize, Serialize};
 use crate::manifest::Method;
 use crate::pretrained::{CONFIG, Source};
 use crate::store::{read_json, write_json};
-use crate::text::WordRules;
+use crate::text::{Decoder, WordRules};
 
 const FILE: &str = "medspan.json";
 
-/// The version of the export layout that this release writes.
-const FORMAT: u32 = 1;
+/// The latest version of the export layout. The second added decoders and screens.
+const FORMAT: u32 = 2;
+
+/// The folder of a cascade's screen, inside its own.
+pub const SCREEN: &str = "screen";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -24,10 +27,15 @@ pub enum Card {
         #[serde(flatten)]
         rules: WordRules,
         max_length: usize,
+        #[serde(default, skip_serializing_if = "Decoder::is_plain")]
+        decoder: Decoder,
     },
     Ensemble {
         method: Method,
         members: Vec<Member>,
+        /// With one, this is a cascade.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        screen_threshold: Option<f32>,
     },
 }
 
@@ -60,18 +68,34 @@ impl Card {
             path.display()
         );
         let card = read_json::<Versioned<Self>>(&path)?.map(|card| card.contents);
-        if let Some(Self::Ensemble { members, .. }) = &card {
-            check(members).with_context(|| format!("{} is damaged", path.display()))?;
-        }
+        card.iter().try_for_each(Self::check).with_context(|| format!("{} is damaged", path.display()))?;
         Ok(card)
     }
 
+    /// In the earliest format that can hold it, so that as many releases as can be will read it.
     pub fn write(&self, folder: &Path) -> Result<()> {
-        write_json(&folder.join(FILE), &Versioned { format: FORMAT, contents: self })
+        let format = match self {
+            Self::Tagger { decoder, .. } if decoder.is_plain() => 1,
+            Self::Ensemble { screen_threshold: None, .. } => 1,
+            _ => FORMAT,
+        };
+        write_json(&folder.join(FILE), &Versioned { format, contents: self })
+    }
+
+    fn check(&self) -> Result<()> {
+        let threshold = match self {
+            Self::Tagger { decoder, .. } => decoder.threshold,
+            Self::Ensemble { members, screen_threshold, .. } => {
+                check_members(members)?;
+                screen_threshold.unwrap_or_default()
+            }
+        };
+        ensure!((0.0..=1.0).contains(&threshold), "its threshold is {threshold}, and not from 0 to 1");
+        Ok(())
     }
 }
 
-fn check(members: &[Member]) -> Result<()> {
+fn check_members(members: &[Member]) -> Result<()> {
     for Member { folder, weight } in members {
         let is_inside = Path::new(folder).components().all(|part| matches!(part, Component::Normal(_)));
         ensure!(is_inside && !folder.is_empty(), "the member {folder:?} is not a folder inside the export");

@@ -2,19 +2,24 @@
 
 use anyhow::{Result, ensure};
 
-use crate::text::{Tag, TagSet};
+use crate::text::{Decoder, Tag, TagSet};
 
 /// The tag that each output of a classifier stands for.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Head {
     pub tags: TagSet,
     pub(super) outputs: Vec<Tag>,
+    pub(super) decoder: Decoder,
 }
 
 impl Head {
     /// A head of medspan's own, with one output for each tag, in order.
     pub fn of(tags: &TagSet) -> Self {
-        Self { tags: tags.clone(), outputs: (0..tags.count() as u16).map(Tag).collect() }
+        Self {
+            tags: tags.clone(),
+            outputs: (0..tags.count() as u16).map(Tag).collect(),
+            decoder: Decoder::default(),
+        }
     }
 
     /// Reads output names in the IOB, BIOES or BILOU schemes. A bare label is an I.
@@ -34,7 +39,7 @@ impl Head {
         let position = |label: &str| tags.labels().partition_point(|known| known.as_str() < label);
         let outputs =
             parsed.map(|name| name.map_or(Tag::OUTSIDE, |(tag, label)| tag(position(label)))).collect();
-        Ok(Self { tags, outputs })
+        Ok(Self { tags, outputs, decoder: Decoder::default() })
     }
 }
 

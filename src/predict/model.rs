@@ -1,4 +1,4 @@
-//! A model that is ready to find mentions: an exported run or ensemble, or any token classifier.
+//! A model that is ready to find mentions: an exported run, ensemble or cascade, or any token classifier.
 
 use std::path::Path;
 
@@ -6,14 +6,14 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use tch::{Cuda, Kind};
 
-use super::{Card, Head, word_probabilities};
+use super::{Card, Head, SCREEN, word_probabilities};
 use crate::cluster::Group;
 use crate::corpus::{Mention, check_length};
 use crate::ensemble;
 use crate::manifest::Method;
 use crate::model::{Compute, Tagger};
 use crate::pretrained::{Pretrained, Source};
-use crate::text::{Encoder, Splitting, Subtokenizer, TagSet, WordRules};
+use crate::text::{Decoder, Encoder, Splitting, Subtokenizer, TagSet, WordProbabilities, WordRules};
 use crate::torch::cuda::Gpu;
 
 /// What a [`Model`] computes on.
@@ -47,6 +47,8 @@ impl Device {
 pub struct Model {
     method: Method,
     members: Vec<Member>,
+    /// With its threshold. The members read only the texts that it passes on.
+    screen: Option<(f32, Member)>,
     pub(crate) tags: TagSet,
     pub(super) device: tch::Device,
 }
@@ -69,22 +71,32 @@ impl Model {
     pub(crate) fn load_on(model: &str, device: tch::Device) -> Result<Self> {
         let mut source = Source::find(model, Path::new(""))?;
         match Card::read(&mut source)? {
-            Some(Card::Ensemble { method, members }) => {
+            Some(Card::Ensemble { method, members, screen_threshold }) => {
                 // An open repository holds a lock that its members would wait for.
                 drop(source);
                 let members = members.iter().map(|member| (member.weight, model, member.folder.as_str()));
-                Self::of_runs(method, members, device)
+                Self::of_runs(
+                    method,
+                    members,
+                    screen_threshold.map(|threshold| (threshold, model, SCREEN)),
+                    device,
+                )
             }
-            card => {
-                Ok(Self::new(Method::Mean, vec![Member::load(model, source, card, 1.0, device)?], device))
-            }
+            card => Ok(Self::new(
+                Method::Mean,
+                vec![Member::load(model, source, card, 1.0, device)?],
+                None,
+                device,
+            )),
         }
     }
 
     /// Combines taggers that medspan trained. Each has a weight, a folder or hub name, and a folder in that.
+    /// A screen has a threshold in place of the weight.
     pub(crate) fn of_runs<'a>(
         method: Method,
         runs: impl Iterator<Item = (f64, &'a str, &'a str)>,
+        screen: Option<(f32, &str, &str)>,
         device: tch::Device,
     ) -> Result<Self> {
         let load = |(weight, root, folder): (f64, &str, &str)| {
@@ -96,13 +108,19 @@ impl Model {
             Member::load(&name, source, card, weight, device)
         };
         let members = runs.filter(|(weight, ..)| *weight > 0.0).map(load).try_collect()?;
-        Ok(Self::new(method, members, device))
+        let screen =
+            screen.map(|(threshold, root, folder)| load((1.0, root, folder)).map(|run| (threshold, run)));
+        Ok(Self::new(method, members, screen.transpose()?, device))
     }
 
-    fn new(method: Method, members: Vec<Member>, device: tch::Device) -> Self {
+    fn new(method: Method, members: Vec<Member>, screen: Option<(f32, Member)>, device: tch::Device) -> Self {
         let tags =
             TagSet::new(members.iter().flat_map(|member| member.head.tags.labels()).map(String::as_str));
-        Self { method, members, tags, device }
+        Self { method, members, screen, tags, device }
+    }
+
+    pub(super) fn is_cascade(&self) -> bool {
+        self.screen.is_some()
     }
 
     /// The labels that its mentions can have, sorted.
@@ -117,22 +135,30 @@ impl Model {
     pub fn predict(&self, texts: &[impl AsRef<str>]) -> Result<Vec<Vec<(Mention, f32)>>> {
         let texts = texts.iter().map(AsRef::as_ref).collect_vec();
         texts.iter().try_for_each(|text| check_length(text))?;
-        let mut opinions = Vec::new();
-        for Member { weight, encoder, tagger, head } in &self.members {
-            let encoded = encoder.encode(&texts)?;
-            opinions.push((
-                *weight,
-                word_probabilities(tagger, head, &Vec::from_iter(&encoded), &Group::alone())?,
-            ));
-        }
+        let Some((threshold, screen)) = &self.screen else { return self.combined(&texts) };
+        let passed =
+            ensemble::passes(&screen.read(&texts)?, *threshold).positions(|passes| passes).collect_vec();
+        let mut all = vec![Vec::new(); texts.len()];
+        let candidates = passed.iter().map(|&text| texts[text]).collect_vec();
+        passed.into_iter().zip(self.combined(&candidates)?).for_each(|(text, found)| all[text] = found);
+        Ok(all)
+    }
+
+    fn combined(&self, texts: &[&str]) -> Result<ensemble::Predictions> {
+        let opinions: Vec<_> = self.members.iter().map(|member| member.read(texts)).try_collect()?;
         ensemble::combine(
             self.method,
-            &Vec::from_iter(opinions.iter().map(|(weight, opinion)| (*weight, opinion))),
+            &self.members.iter().map(|member| member.weight).zip(&opinions).collect_vec(),
         )
     }
 }
 
 impl Member {
+    fn read(&self, texts: &[&str]) -> Result<WordProbabilities> {
+        let encoded = self.encoder.encode(texts)?;
+        word_probabilities(&self.tagger, &self.head, &Vec::from_iter(&encoded), &Group::alone())
+    }
+
     fn load(
         name: &str,
         source: Source,
@@ -142,10 +168,12 @@ impl Member {
     ) -> Result<Self> {
         let pretrained = Pretrained::in_source(name, source, None)?;
         let failed = || format!("cannot predict with {name}");
-        let (tagger, head) = load_tagger(&pretrained, device).with_context(failed)?;
+        let decoder =
+            if let Some(Card::Tagger { decoder, .. }) = card { decoder } else { Decoder::default() };
+        let (tagger, head) = load_tagger(&pretrained, decoder, device).with_context(failed)?;
         let longest = tagger.architecture.max_length();
         let (rules, max_length) = match card {
-            Some(Card::Tagger { rules, max_length }) => (rules, max_length.min(longest)),
+            Some(Card::Tagger { rules, max_length, .. }) => (rules, max_length.min(longest)),
             _ => (WordRules { words: Splitting::Punctuation, ..WordRules::default() }, longest),
         };
         let subtokenizer = Subtokenizer::load(&pretrained.tokenizer_folder)?;
@@ -156,7 +184,7 @@ impl Member {
 }
 
 /// A token classifier in fp32, which makes its predictions the same on every device.
-pub fn load_tagger(pretrained: &Pretrained, device: tch::Device) -> Result<(Tagger, Head)> {
+pub fn load_tagger(pretrained: &Pretrained, decoder: Decoder, device: tch::Device) -> Result<(Tagger, Head)> {
     let Some(names) = &pretrained.tag_names else {
         bail!("it is not a token classifier; fine-tune it with `medspan run` first")
     };
@@ -169,5 +197,5 @@ pub fn load_tagger(pretrained: &Pretrained, device: tch::Device) -> Result<(Tagg
         |_| false,
         |parameter, out| weights.read(parameter, out),
     )?;
-    Ok((tagger, head))
+    Ok((tagger, Head { decoder, ..head }))
 }

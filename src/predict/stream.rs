@@ -12,6 +12,9 @@ const CPU_CHUNK_BYTES: usize = 1 << 17;
 const GPU_CHUNK_BYTES: usize = 1 << 19;
 const BYTES_PER_POST: usize = 128;
 
+/// A cascade takes this many times more, so that the few texts that pass its screen fill batches.
+const CASCADE_CHUNKS: usize = 8;
+
 impl Model {
     /// Gives `take` each post with its mentions, and their confidences. Collective.
     ///
@@ -24,6 +27,7 @@ impl Model {
         mut take: impl FnMut(&Document, &[f32]) -> Result<()>,
     ) -> Result<()> {
         let budget = if self.device.is_cuda() { GPU_CHUNK_BYTES } else { CPU_CHUNK_BYTES };
+        let budget = budget * if self.is_cascade() { CASCADE_CHUNKS } else { 1 };
         let mut posts = posts.fuse();
         loop {
             let mut chunks: Vec<Vec<Document>> = Vec::new();

@@ -19,7 +19,7 @@ pub fn word_probabilities(
     texts: &[&EncodedText],
     group: &Group,
 ) -> Result<WordProbabilities> {
-    let mut result = WordProbabilities::new(head.tags.clone());
+    let mut result = WordProbabilities { decoder: head.decoder, ..WordProbabilities::new(head.tags.clone()) };
     // Each window, with the number of words in the texts before its own.
     let mut windows: Vec<(usize, &Window)> = Vec::new();
     for text in texts {
@@ -63,8 +63,10 @@ pub fn word_probabilities(
 
 fn first_subtokens(tagger: &Tagger, windows: &[(usize, &Window)]) -> Result<Tensor> {
     let label = |role: &Role| matches!(role, Role::First(_)).then_some(Tag::OUTSIDE);
-    let sequences = windows
-        .iter()
-        .map(|(_, window)| Sequence { ids: &window.ids, labels: window.roles.iter().map(label).collect() });
+    let sequences = windows.iter().map(|(_, window)| Sequence {
+        ids: &window.ids,
+        labels: window.roles.iter().map(label).collect(),
+        targets: Vec::new(),
+    });
     Ok(tagger.logits(&Batch::of(sequences))?.f_softmax(1, None)?)
 }

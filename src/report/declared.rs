@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::table::{Cell, Table};
 use super::wording::*;
-use super::{EnsembleResult, Results, RunResult};
-use crate::manifest::{Column, Matching, Measure, Published, RowSpec, ScoredOn, TableSpec};
+use super::{DictionaryResult, EnsembleResult, Results, RunResult, SeedsResult};
+use crate::manifest::{Column, DICTIONARY, Matching, Measure, Published, RowSpec, ScoredOn, TableSpec};
 use crate::score::Scores;
 
 pub fn table(spec: &TableSpec, results: &Results) -> Result<Table> {
@@ -24,7 +24,10 @@ pub fn table(spec: &TableSpec, results: &Results) -> Result<Table> {
                 Column::Score { split, matching, measure } => {
                     let on = split.or(row.split).unwrap_or(spec.split);
                     shown.extend(subject.scores(on).map(|_| on));
-                    Cell::score(subject.scores(on), *matching, *measure, spec.digits)
+                    match subject {
+                        Subject::Seeds(seeds) => seeds.cell(on, *matching, *measure, spec.digits),
+                        _ => Cell::score(subject.scores(on), *matching, *measure, spec.digits),
+                    }
                 }
                 Column::Setting(key) => subject.setting(key, results).into(),
             };
@@ -48,28 +51,35 @@ pub fn table(spec: &TableSpec, results: &Results) -> Result<Table> {
 enum Subject<'a> {
     Run(&'a RunResult),
     Ensemble(&'a EnsembleResult),
+    Seeds(&'a SeedsResult),
+    Dictionary(&'a DictionaryResult),
 }
 
 impl<'a> Subject<'a> {
     fn named(name: &str, results: &'a Results) -> Option<Self> {
-        results.run(name).map(Self::Run).or_else(|| results.ensemble(name).map(Self::Ensemble))
+        let system = results.run(name).map(Self::Run).or_else(|| results.ensemble(name).map(Self::Ensemble));
+        let dictionary = results.dictionary.as_ref().filter(|_| name == DICTIONARY).map(Self::Dictionary);
+        system.or_else(|| results.seeds(name).map(Self::Seeds)).or(dictionary)
     }
 
     fn scores(self, on: ScoredOn) -> Option<&'a Scores> {
         match self {
             Self::Run(run) => run.scores(on),
             Self::Ensemble(ensemble) => ensemble.scores(on),
+            Self::Seeds(_) => None,
+            Self::Dictionary(found) => on.pick(&found.dev, &found.test),
         }
     }
 
     /// An ensemble has the settings on which its members agree.
     fn setting(self, key: &str, results: &Results) -> String {
-        let runs = match self {
-            Self::Run(run) => vec![run],
-            Self::Ensemble(ensemble) => {
-                ensemble.members.iter().filter_map(|name| results.run(name)).collect()
-            }
+        let names = match self {
+            Self::Run(run) => std::slice::from_ref(&run.name),
+            Self::Ensemble(ensemble) => &ensemble.members,
+            Self::Seeds(seeds) => &seeds.runs,
+            Self::Dictionary(_) => &[],
         };
+        let runs = names.iter().filter_map(|name| results.run(name)).collect_vec();
         let shared = runs.iter().map(|run| run.settings.by_key().remove(key)).all_equal_value();
         setting(&shared.ok().flatten().unwrap_or_default())
     }
@@ -87,6 +97,8 @@ fn explained_labels(
     labels.resize(spec.labels.len(), String::new());
     let mut flags = Vec::new();
     match subject {
+        Subject::Seeds(_) => table.note(SEEDS_NOTE),
+        Subject::Dictionary(_) => {}
         Subject::Run(run) => {
             flags.extend(run.flag());
             if run.dev_is_held_out_fold && shown.contains(&ScoredOn::Dev) {

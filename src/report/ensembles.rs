@@ -7,10 +7,10 @@ use itertools::Itertools;
 
 use super::evaluate::Evaluator;
 use super::system::{self, fold};
-use super::{Answers, EnsembleResult, System};
+use super::{Allowance, Answers, EnsembleResult, ScreenResult, System};
 use crate::ensemble;
-use crate::manifest::{EnsembleSpec, Search, Slot};
-use crate::score::Scores;
+use crate::manifest::{EnsembleSpec, Screen, Search, Slot};
+use crate::score::{Counts, Scores};
 use crate::store::{PlannedRun, Store};
 use crate::text::WordProbabilities;
 
@@ -20,8 +20,19 @@ type Member<'a> = Vec<&'a PlannedRun>;
 pub(super) fn result(evaluator: &Evaluator, spec: &EnsembleSpec) -> Result<EnsembleResult> {
     let runs: HashMap<&str, &PlannedRun> =
         evaluator.plan.runs.iter().map(|run| (&*run.spec.name, run)).collect();
-    let finished = |name: &str| runs.get(name).is_some_and(|run| evaluator.is_finished(run));
-    let missing = spec.runs.iter().filter(|name| !finished(name)).cloned().collect_vec();
+    let allowance = |name: &str| evaluator.allowances.get(name).copied();
+    let mut spec = spec.clone();
+    // What halving drops is no member, even if the store has it finished, unless nothing else is left.
+    let is_dropped = |name: &String| allowance(name).is_some_and(Allowance::is_dropped);
+    if !spec.runs.iter().all(is_dropped) {
+        spec.runs.retain(|name| !is_dropped(name));
+    }
+    let is_ready = |name: &str| {
+        runs.get(name).is_some_and(|run| evaluator.is_finished(run))
+            && allowance(name) == Some(Allowance::Whole)
+    };
+    let needed = spec.runs.iter().chain(spec.screen.as_ref().map(|screen| &screen.run));
+    let missing = needed.filter(|name| !is_ready(name)).unique().cloned().collect_vec();
     let mut result = EnsembleResult {
         name: spec.name.clone(),
         method: spec.method,
@@ -33,6 +44,7 @@ pub(super) fn result(evaluator: &Evaluator, spec: &EnsembleSpec) -> Result<Ensem
         test: None,
         out_of_fold: None,
         cross_validated: None,
+        screen: None,
     };
     if !result.complete {
         return Ok(result);
@@ -43,7 +55,7 @@ pub(super) fn result(evaluator: &Evaluator, spec: &EnsembleSpec) -> Result<Ensem
     let weights = match &spec.search {
         Some(search) => {
             let (weights, cross_validated) = searched(evaluator, &members, search)?;
-            result.cross_validated = Some(cross_validated);
+            result.cross_validated = spec.screen.is_none().then_some(cross_validated);
             weights
         }
         None => spec.weights.clone().unwrap_or_else(|| vec![1.0; members.len()]),
@@ -52,7 +64,11 @@ pub(super) fn result(evaluator: &Evaluator, spec: &EnsembleSpec) -> Result<Ensem
     (result.weights, result.members) =
         weighted.iter().map(|&(weight, run)| (weight, run.spec.name.clone())).unzip();
 
-    let system = System::new(spec.method, weighted);
+    let mut system = System::new(spec.method, weighted);
+    if let Some(Screen { run, recall }) = &spec.screen {
+        let screen = set_screen(evaluator, &system, runs[&**run], *recall)?;
+        (system.screen, result.screen) = (Some((screen.threshold, runs[&**run])), Some(screen));
+    }
     let held_out = if system.has_folds() { &mut result.out_of_fold } else { &mut result.dev };
     // Some of the folds would be scored on part of the texts, yet look like all of them.
     let parts = system.held_out().map_or(0, |splits| splits.len());
@@ -61,6 +77,30 @@ pub(super) fn result(evaluator: &Evaluator, spec: &EnsembleSpec) -> Result<Ensem
     }
     result.test = evaluator.test_scores(&system)?;
     Ok(result)
+}
+
+/// Sets a screen for the mentions that `full` gets right on dev or, if it trained on dev, for all there.
+fn set_screen(
+    evaluator: &Evaluator,
+    full: &System,
+    screen: &PlannedRun,
+    recall: f64,
+) -> Result<ScreenResult> {
+    let (store, dev) = (evaluator.store, &evaluator.plan.dev);
+    let mentions = if full.has_folds() {
+        system::gold(store, &[dev])?.iter().map(Vec::len).collect_vec()
+    } else {
+        let Answers { gold, predicted } = full.answers(store, dev)?;
+        gold.iter()
+            .zip(&predicted)
+            .map(|(gold, found)| Counts::strict(gold, found).true_positives as usize)
+            .collect()
+    };
+    let found = store.probabilities(&screen.id, &dev.texts)?;
+    let threshold = ensemble::screen_threshold(&found, &mentions, recall);
+    let passed =
+        ensemble::passes(&found, threshold).filter(|&passes| passes).count() as f64 / found.texts() as f64;
+    Ok(ScreenResult { run: screen.spec.name.clone(), threshold, passed })
 }
 
 /// The rival with the best strict F1 on held-out texts, and of equals the earliest.

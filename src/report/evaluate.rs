@@ -8,7 +8,10 @@ use itertools::Itertools;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Answers, Results, RunResult, RunState, System, ensembles};
+use super::{
+    Allowance, Answers, DictionaryResult, Results, RunResult, RunState, SeedsResult, System, allowances,
+    ensembles,
+};
 use crate::digest::Digest;
 use crate::score::{Scores, score_with_intervals};
 use crate::store::{Plan, PlannedRun, RunRecord, Store};
@@ -31,6 +34,8 @@ pub(super) struct Evaluator<'a> {
     pub plan: &'a Plan,
     /// Read once, so that a run that finishes meanwhile is absent from all the results alike.
     finished: HashMap<&'a Digest, RunRecord>,
+    /// By the run's name.
+    pub allowances: HashMap<&'a str, Allowance>,
     models: BTreeSet<&'a str>,
     fills_cache: bool,
 }
@@ -43,7 +48,8 @@ impl<'a> Evaluator<'a> {
             finished.extend(store.run(&run.id)?.map(|record| (&run.id, record)));
         }
         let models = plan.runs.iter().map(|run| run.spec.settings.model.as_str()).collect();
-        Ok(Self { store, plan, finished, models, fills_cache })
+        let allowances = plan.runs.iter().map(|run| &*run.spec.name).zip(allowances(store, plan)?).collect();
+        Ok(Self { store, plan, finished, allowances, models, fills_cache })
     }
 
     fn results(&self) -> Result<Results> {
@@ -53,25 +59,37 @@ impl<'a> Evaluator<'a> {
         let ensembles = ensembles
             .iter()
             .map(|spec| ensembles::result(self, spec).with_context(|| cannot_score(&spec.name)));
+        let runs: Vec<_> = runs.try_collect()?;
+        let listed = |on_test| {
+            Answers::of_dictionary(self.store, self.plan, on_test).map(|found| Some(self.scores(&found?)))
+        };
+        let dictionary = DictionaryResult { dev: listed(false)?, test: listed(true)? };
         Ok(Results {
             name: name.clone(),
             seed: *seed,
-            runs: runs.try_collect()?,
             ensembles: ensembles.try_collect()?,
+            seeds: SeedsResult::all(self.plan, &runs),
+            dictionary: dictionary.dev.is_some().then_some(dictionary),
+            runs,
         })
     }
 
     fn run(&self, run: &PlannedRun) -> Result<RunResult> {
         let (record, system) = (self.finished.get(&run.id), System::mean(&[run]));
+        let allowance = self.allowances[&*run.spec.name];
         let (state, dev, test) = match record {
             Some(_) => (RunState::Finished, self.held_out_scores(&system)?, self.test_scores(&system)?),
             None if self.store.failure(&run.id)?.is_some() => (RunState::Failed, None, None),
+            None if allowance.is_dropped() => (RunState::Dropped, None, None),
             None => (RunState::NotRun, None, None),
         };
         let mut settings = run.spec.settings.clone();
         settings.model = publishable(&settings.model, &self.models);
         settings.tokenizer = settings.tokenizer.as_deref().map(|name| publishable(name, &self.models));
-        let epochs = record.map_or(Vec::new(), |record| record.epochs.clone());
+        let mut epochs = record.map_or(Vec::new(), |record| record.epochs.clone());
+        if let Some(progress) = self.store.progress(&run.id).filter(|_| state == RunState::Dropped) {
+            epochs.extend(progress.epochs.into_iter().take(allowance.epochs(&run.spec)));
+        }
         Ok(RunResult {
             name: run.spec.name.clone(),
             sweep: run.spec.sweep.clone(),
@@ -131,8 +149,8 @@ impl<'a> Evaluator<'a> {
     ) -> Result<T> {
         // A run that is removed and trained again keeps its id, but on other hardware not its
         // probabilities. Its record tells the two trainings apart.
-        let members = system.members.iter().map(|(weight, run)| (weight, &run.id, &self.finished[&run.id]));
-        let key = (ARITHMETIC, self.plan.seed, question, system.method, members.collect_vec());
+        let runs = system.runs().map(|run| (&run.id, &self.finished[&run.id]));
+        let key = (ARITHMETIC, self.plan.seed, question, system.rule(), runs.collect_vec());
         match self.fills_cache {
             true => self.store.cached(&key, compute),
             false => self.store.cached(&key, || bail!("not in the cache")).or_else(|_| compute()),

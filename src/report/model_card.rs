@@ -3,9 +3,9 @@
 use itertools::Itertools;
 
 use super::table::Table;
-use super::{Results, formats, overview};
+use super::{Results, ScreenResult, formats, overview};
 use crate::manifest::Method;
-use crate::text::{Cleaning, Splitting, WordRules};
+use crate::text::{Cleaning, Decoding, Splitting, WordRules};
 
 const USE: &str = "```sh\nmedspan predict THIS_FOLDER posts.csv -o mentions.jsonl\n```\n";
 
@@ -16,6 +16,8 @@ pub fn model_card(results: &Results, name: &str) -> String {
         seed: results.seed,
         runs: results.run(name).into_iter().cloned().collect(),
         ensembles: results.ensemble(name).into_iter().cloned().collect(),
+        seeds: Vec::new(),
+        dictionary: None,
     };
     let mut tables = overview::main_tables(&own);
     let (mut header, mut usage) = (String::new(), String::new());
@@ -34,6 +36,13 @@ pub fn model_card(results: &Results, name: &str) -> String {
             "---\npipeline_tag: token-classification\nlibrary_name: transformers\ntags: [medspan]\n---\n\n"
                 .to_owned();
         usage = in_transformers(&run.settings.word_rules());
+        let threshold = run.kept_epoch.map_or(0.0, |epoch| run.epochs[epoch].threshold);
+        if run.settings.decoding == Decoding::Viterbi || threshold > 0.0 {
+            usage += &format!(
+                "\nThe scores above are with the `decoding` in the settings, less the mentions whose probability is below \
+                 {threshold}. That is the product of their tags' probabilities, and of the next word's not continuing them.\n"
+            );
+        }
     }
     if let Some(ensemble) = results.ensemble(name) {
         let members = ensemble.members.iter().zip(&ensemble.weights).filter(|(_, weight)| **weight > 0.0);
@@ -51,6 +60,12 @@ pub fn model_card(results: &Results, name: &str) -> String {
         usage = format!(
             "Each folder under `members/` is a Transformers token classifier with a card of its own. {rule}\n"
         );
+        if let Some(ScreenResult { threshold, .. }) = &ensemble.screen {
+            usage += &format!(
+                "\nThey read a text only if the tagger in `screen/` gives one of its words a probability of {threshold} \
+                 or more of being in a mention.\n"
+            );
+        }
     }
     format!("{header}{}\n## Use\n\n{USE}\n{usage}", formats::markdown_page(name, &tables))
 }

@@ -5,9 +5,9 @@ use itertools::{Itertools, iproduct};
 
 use super::table::{Cell, DASH, Table, under};
 use super::wording::*;
-use super::{Results, formats};
+use super::{Results, RunState, formats};
 use crate::diagnostic::MOST_SHOWN;
-use crate::manifest::{Matching, Measure, ScoredOn};
+use crate::manifest::{DICTIONARY, Matching, Measure, ScoredOn, Threshold};
 use crate::score::Scores;
 
 pub const DIGITS: usize = 3;
@@ -58,15 +58,20 @@ fn lines(results: &Results) -> Vec<Line<'_>> {
         for on in [held_out].into_iter().chain(searched).chain([ScoredOn::Test]) {
             let (flag, scores) = (ensemble.flag(), ensemble.scores(on));
             let scored_on = if on == held_out && scores.is_none() { DASH } else { split_name(on) };
-            lines.push(Line { name: &ensemble.name, kind: "ensemble", flag, on, scored_on, scores });
+            let kind = if ensemble.screen.is_some() { "cascade" } else { "ensemble" };
+            lines.push(Line { name: &ensemble.name, kind, flag, on, scored_on, scores });
         }
+    }
+    for (found, on) in iproduct!(&results.dictionary, [ScoredOn::Dev, ScoredOn::Test]) {
+        let (scored_on, scores) = (split_name(on), on.pick(&found.dev, &found.test));
+        lines.push(Line { name: DICTIONARY, kind: "baseline", flag: None, on, scored_on, scores });
     }
     let tested = lines.iter().any(|line| line.on == ScoredOn::Test && line.scores.is_some());
     lines.retain(|line| tested || line.on != ScoredOn::Test);
     lines
 }
 
-/// The scores on held-out texts and, if there are any, on test.
+/// The scores on held-out texts and, if there are any, on test and over seeds.
 pub fn main_tables(results: &Results) -> Vec<Table> {
     let mut held_out = table("Scores on held-out texts", &["Name", "Scored on"], &OFFICIAL);
     let mut test = table("Scores on the test texts", &["Name"], &OFFICIAL);
@@ -90,10 +95,56 @@ pub fn main_tables(results: &Results) -> Vec<Table> {
             held_out.note(format!("{name} has no score here, because its members held out different texts."));
         }
     }
-    with_rows([held_out, test])
+    for run in &results.runs {
+        if run.state == RunState::Dropped {
+            held_out.note(DROPPED_NOTE);
+        } else if run.dev.is_some() && matches!(run.settings.threshold, Threshold::Chosen(_)) {
+            held_out.note(THRESHOLD_NOTE);
+        }
+    }
+    with_rows([held_out, test, over_seeds(results)])
 }
 
-/// The main tables, and then those of weights, types and one-to-one overlap that have anything to show.
+fn over_seeds(results: &Results) -> Table {
+    let mut table = table("Scores over seeds", &["Name", "Seeds", "Scored on"], &OFFICIAL);
+    table.note(SEEDS_NOTE);
+    for (on, seeds) in iproduct!([ScoredOn::Dev, ScoredOn::Test], &results.seeds) {
+        let has_folds =
+            on == ScoredOn::Dev && results.run(&seeds.runs[0]).is_some_and(|run| run.dev_is_held_out_fold);
+        if seeds.spreads(on).is_some() {
+            let labels = [
+                &*seeds.name,
+                &seeds.seeds.len().to_string(),
+                if has_folds { HELD_OUT_FOLD } else { split_name(on) },
+            ];
+            table.push(
+                &labels,
+                columns(&OFFICIAL).map(|(matching, measure)| seeds.cell(on, matching, measure, DIGITS)),
+            );
+        }
+    }
+    table
+}
+
+/// How cascades' screens were set, and how far the runs of halved sweeps went.
+pub fn economies(results: &Results) -> Vec<Table> {
+    let mut screens = Table::new(&["Cascade", "Screen"], [("", "Threshold"), ("", "Dev texts passed on")]);
+    screens.caption = Some("Screens of cascades".to_owned());
+    for (name, screen) in results.ensembles.iter().filter_map(|of| Some((&of.name, of.screen.as_ref()?))) {
+        let figures = [format!("{:.2e}", screen.threshold), format!("{:.1}%", 100.0 * screen.passed)];
+        screens.push(&[name, &screen.run], figures.map(Cell::from));
+    }
+    let mut halving = Table::new(&["Name"], [("", "Epochs trained"), ("", "Best strict F1 in them")]);
+    halving.caption = Some("Successive halving".to_owned());
+    for run in results.runs.iter().filter(|run| run.settings.halving.is_some()) {
+        let best = run.epochs.iter().map(|epoch| epoch.strict_f1).reduce(f64::max);
+        let best = best.map_or(DASH.into(), |best| Cell::figure(best, None, DIGITS));
+        halving.push(&[flagged(&run.name, run.flag())], [run.epochs.len().to_string().into(), best]);
+    }
+    with_rows([screens, halving])
+}
+
+/// The main tables, and then those of weights, screens, halving, types and one-to-one overlap that have anything to show.
 pub fn tables(results: &Results) -> Vec<Table> {
     let mut weights = Table::new(&["Ensemble", "Member"], [("", "Weight")]);
     weights.caption = Some("Members of ensembles".to_owned());
@@ -103,7 +154,7 @@ pub fn tables(results: &Results) -> Vec<Table> {
             weights.push(&[&ensemble.name, member], [((weight * 1e6).round() / 1e6).to_string().into()]);
         }
     }
-    [main_tables(results), with_rows([weights]), breakdowns(results)].concat()
+    [main_tables(results), with_rows([weights]), economies(results), breakdowns(results)].concat()
 }
 
 /// The scores by type and one to one, where there are any.

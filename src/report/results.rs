@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::SeedsResult;
 use crate::digest::Digest;
 use crate::manifest::{Method, Part, ScoredOn, Settings};
 use crate::score::Scores;
@@ -12,7 +13,19 @@ pub struct Results {
     pub name: String,
     pub seed: u64,
     pub runs: Vec<RunResult>,
+    /// Cascades too.
     pub ensembles: Vec<EnsembleResult>,
+    #[serde(default)]
+    pub seeds: Vec<SeedsResult>,
+    #[serde(default)]
+    pub dictionary: Option<DictionaryResult>,
+}
+
+/// The scores of the lexicon alone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DictionaryResult {
+    pub dev: Option<Scores>,
+    pub test: Option<Scores>,
 }
 
 impl Results {
@@ -22,6 +35,11 @@ impl Results {
 
     pub fn ensemble(&self, name: &str) -> Option<&EnsembleResult> {
         self.ensembles.iter().find(|ensemble| ensemble.name == name)
+    }
+
+    /// The seeds of this name, unless a run or ensemble has it.
+    pub fn seeds(&self, name: &str) -> Option<&SeedsResult> {
+        self.seeds.iter().find(|seeds| seeds.name == name).filter(|_| self.names().all(|other| other != name))
     }
 
     /// The names of the runs, then of the ensembles.
@@ -66,11 +84,7 @@ pub struct RunResult {
 
 impl RunResult {
     pub fn scores(&self, on: ScoredOn) -> Option<&Scores> {
-        match on {
-            ScoredOn::Dev => self.dev.as_ref(),
-            ScoredOn::Test => self.test.as_ref(),
-            ScoredOn::OutOfFold | ScoredOn::CrossValidated => None,
-        }
+        on.pick(&self.dev, &self.test)
     }
 
     /// What a reader must know before trusting its row.
@@ -78,6 +92,7 @@ impl RunResult {
         match self.state {
             RunState::Finished => self.predicts_nothing.then_some("predicts nothing"),
             RunState::Failed => Some("failed"),
+            RunState::Dropped => Some("dropped"),
             RunState::NotRun => Some("not run"),
         }
     }
@@ -89,6 +104,8 @@ impl RunResult {
 pub enum RunState {
     Finished,
     Failed,
+    /// Halving stopped it for good. It has the epochs that it trained, and no model.
+    Dropped,
     NotRun,
 }
 
@@ -112,6 +129,19 @@ pub struct EnsembleResult {
     pub out_of_fold: Option<Scores>,
     /// For searched weights: each held-out text, scored under weights searched without it.
     pub cross_validated: Option<Scores>,
+    /// For a complete cascade.
+    #[serde(default)]
+    pub screen: Option<ScreenResult>,
+}
+
+/// A cascade's screen, as it was set on dev.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScreenResult {
+    pub run: String,
+    /// A text is passed on if some word has this probability of being in a mention.
+    pub threshold: f32,
+    /// The share of the dev texts that are.
+    pub passed: f64,
 }
 
 impl EnsembleResult {

@@ -9,7 +9,7 @@ use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
 use crate::ensemble::{self, Predictions};
 use crate::manifest::{Method, Part};
-use crate::store::{Plan, PlannedRun, Split, Store};
+use crate::store::{Matches, Plan, PlannedRun, Split, Store};
 
 /// Whatever has a row in the tables. A run is a mean of one.
 #[derive(Clone, Debug)]
@@ -17,6 +17,8 @@ pub struct System<'a> {
     pub method: Method,
     /// Without those that a weight of zero drops.
     pub members: Vec<(f64, &'a PlannedRun)>,
+    /// A cascade's, with its threshold.
+    pub screen: Option<(f32, &'a PlannedRun)>,
 }
 
 /// The gold and the predicted mentions of the same texts.
@@ -26,9 +28,35 @@ pub struct Answers {
     pub predicted: Vec<Vec<Mention>>,
 }
 
+impl Answers {
+    /// What the lexicon alone finds on test, or else on dev. `None` without one, or without labels.
+    pub fn of_dictionary(store: &Store, plan: &Plan, on_test: bool) -> Result<Option<Self>> {
+        let Some(Matches { dev, test }) = &plan.dictionary else { return Ok(None) };
+        let found = if on_test { plan.test.as_ref().zip(test.as_ref()) } else { Some((&plan.dev, dev)) };
+        found
+            .map(|(split, found)| Ok(Self { gold: gold(store, &[split])?, predicted: store.gold(found)? }))
+            .transpose()
+    }
+}
+
 impl<'a> System<'a> {
     pub fn new(method: Method, members: impl IntoIterator<Item = (f64, &'a PlannedRun)>) -> Self {
-        Self { method, members: members.into_iter().filter(|(weight, _)| *weight > 0.0).collect() }
+        Self {
+            method,
+            members: members.into_iter().filter(|(weight, _)| *weight > 0.0).collect(),
+            screen: None,
+        }
+    }
+
+    /// The members, and any screen.
+    pub fn runs(&self) -> impl Iterator<Item = &'a PlannedRun> {
+        self.members.iter().map(|&(_, run)| run).chain(self.screen.map(|(_, run)| run))
+    }
+
+    /// All besides its runs that settles what it predicts.
+    pub fn rule(&self) -> (Method, Vec<f64>, Option<f32>) {
+        let weights = self.members.iter().map(|(weight, _)| *weight).collect();
+        (self.method, weights, self.screen.map(|(threshold, _)| threshold))
     }
 
     /// The plain mean of `runs`.
@@ -43,10 +71,21 @@ impl<'a> System<'a> {
         };
         match (results.run(name), results.ensemble(name)) {
             (Some(run), _) if run.state == RunState::Finished => Ok(Self::mean(&[planned(name)?])),
+            (Some(run), _) if run.state == RunState::Dropped => {
+                let problem = Diagnostic::new(format!("halving dropped the run \"{name}\""));
+                Err(problem.help("without `halving`, `medspan run` trains it to the end").into())
+            }
             (Some(_), _) => bail!("the run \"{name}\" has not finished"),
             (_, Some(ensemble)) if ensemble.complete => {
                 let runs: Vec<_> = ensemble.members.iter().map(|name| planned(name)).try_collect()?;
-                Ok(Self::new(ensemble.method, ensemble.weights.iter().copied().zip(runs)))
+                let screen = ensemble
+                    .screen
+                    .as_ref()
+                    .map(|screen| planned(&screen.run).map(|run| (screen.threshold, run)));
+                Ok(Self {
+                    screen: screen.transpose()?,
+                    ..Self::new(ensemble.method, ensemble.weights.iter().copied().zip(runs))
+                })
             }
             (_, Some(ensemble)) => {
                 bail!("the ensemble \"{name}\" is incomplete: it lacks {}", ensemble.missing.join(", "))
@@ -60,7 +99,7 @@ impl<'a> System<'a> {
 
     /// The texts that all members held out: dev, or their folds in order. `None` if they differ.
     pub fn held_out(&self) -> Option<Vec<&'a Split>> {
-        let runs = self.members.iter().map(|&(_, run)| run).sorted_by_key(|run| fold(run));
+        let runs = self.runs().sorted_by_key(|run| fold(run));
         let cells = runs.map(|run| (&run.spec.cell, &run.validation)).into_group_map();
         cells.into_values().map(|splits| splits.into_iter().unique().collect_vec()).all_equal_value().ok()
     }
@@ -68,7 +107,8 @@ impl<'a> System<'a> {
     /// Each split of [`Self::held_out`], with the members that held it out.
     pub fn held_out_parts(&self) -> Option<Vec<(&'a Split, Self)>> {
         let members = |split: &Split| {
-            Self::new(self.method, self.members.iter().copied().filter(|(_, run)| run.validation == *split))
+            let members = self.members.iter().copied().filter(|(_, run)| run.validation == *split);
+            Self { screen: self.screen, ..Self::new(self.method, members) }
         };
         Some(self.held_out()?.into_iter().map(|split| (split, members(split))).collect())
     }
@@ -88,7 +128,7 @@ impl<'a> System<'a> {
 
     /// Whether the store has every member's probabilities for these texts.
     pub fn has_predicted(&self, store: &Store, texts: &Digest) -> bool {
-        self.members.iter().all(|(_, run)| store.has_probabilities(&run.id, texts))
+        self.runs().all(|run| store.has_probabilities(&run.id, texts))
     }
 
     /// What all the members predict together for these texts.
@@ -96,7 +136,14 @@ impl<'a> System<'a> {
         let loaded: Vec<_> =
             self.members.iter().map(|(_, run)| store.probabilities(&run.id, texts)).try_collect()?;
         let weighted = self.members.iter().map(|(weight, _)| *weight).zip(&loaded).collect_vec();
-        ensemble::combine(self.method, &weighted)
+        let mut found = ensemble::combine(self.method, &weighted)?;
+        if let Some((threshold, screen)) = self.screen {
+            let screen = store.probabilities(&screen.id, texts)?;
+            let stopped =
+                found.iter_mut().zip(ensemble::passes(&screen, threshold)).filter(|(_, passes)| !passes);
+            stopped.for_each(|(mentions, _)| mentions.clear());
+        }
+        Ok(found)
     }
 
     /// The answers of all members together on a labelled split.

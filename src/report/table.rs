@@ -41,12 +41,9 @@ impl Cell {
     }
 
     pub fn score(scores: Option<&Scores>, matching: Matching, measure: Measure, digits: usize) -> Self {
-        match (scores.map(|scores| under(scores, matching)), measure) {
-            (None, _) => DASH.into(),
-            (Some(score), Measure::Precision) => Self::figure(score.precision, None, digits),
-            (Some(score), Measure::Recall) => Self::figure(score.recall, None, digits),
-            (Some(score), Measure::F1) => Self::figure(score.f1, score.f1_interval, digits),
-        }
+        let Some(scores) = scores else { return DASH.into() };
+        let interval = under(scores, matching).f1_interval.filter(|_| measure == Measure::F1);
+        Self::figure(figure_of(scores, matching, measure), interval, digits)
     }
 
     pub fn bracketed(&self) -> Option<String> {
@@ -134,5 +131,14 @@ pub fn under(scores: &Scores, matching: Matching) -> &Score {
         Matching::Strict => &scores.strict,
         Matching::Overlap => &scores.overlap,
         Matching::OneToOne => scores.one_to_one.as_ref().unwrap_or(&scores.overlap),
+    }
+}
+
+pub fn figure_of(scores: &Scores, matching: Matching, measure: Measure) -> f64 {
+    let score = under(scores, matching);
+    match measure {
+        Measure::Precision => score.precision,
+        Measure::Recall => score.recall,
+        Measure::F1 => score.f1,
     }
 }

@@ -15,6 +15,10 @@ pub const OUT_OF_FOLD_NOTE: &str = "Out of fold: each text is scored only by the
     is slightly optimistic, because each checkpoint was chosen on that fold.";
 pub const CROSS_VALIDATED_NOTE: &str = "Cross-validated: each fifth of the texts is scored under weights \
     searched on the rest. The score of weights searched on all of them is optimistic.";
+pub const SEEDS_NOTE: &str = "After ±: the standard deviation over seeds, around their mean.";
+pub const THRESHOLD_NOTE: &str =
+    "Thresholds were chosen on the held-out texts, so scores there are slightly optimistic.";
+pub const DROPPED_NOTE: &str = "Dropped: halving stopped the run early, so it has no model.";
 pub const ONE_TO_ONE_NOTE: &str = "One-to-one: overlap with each mention matched at most once. The official \
     overlap score counts every matching pair, which rewards splitting a mention in two.";
 

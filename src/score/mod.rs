@@ -15,7 +15,7 @@ use crate::text::Tag;
 pub use align::align;
 pub use counts::Counts;
 use counts::Tally;
-pub use uncertainty::{Comparison, Difference, RESAMPLES, compare, score_with_intervals};
+pub use uncertainty::{Comparison, Difference, RESAMPLES, compare, compare_pooled, score_with_intervals};
 
 /// Micro-averaged scores under each way of matching. Labels must match under all of them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

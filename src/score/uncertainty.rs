@@ -77,8 +77,26 @@ pub struct Difference {
 
 /// Compares the predictions `a` and `b`.
 pub fn compare(gold: &[Vec<Mention>], a: &[Vec<Mention>], b: &[Vec<Mention>], seed: u64) -> Comparison {
-    assert!(gold.len() == a.len() && gold.len() == b.len());
-    let pairs = izip!(gold, a, b).map(|(gold, a, b)| [Tally::of(gold, a), Tally::of(gold, b)]);
+    compare_pooled(gold, &[a], &[b], seed)
+}
+
+/// Compares two sides that each have one or more predictions, such as those of several seeds.
+///
+/// A side's counts are summed text by text, so that texts are still what is resampled.
+pub fn compare_pooled(
+    gold: &[Vec<Mention>],
+    a: &[&[Vec<Mention>]],
+    b: &[&[Vec<Mention>]],
+    seed: u64,
+) -> Comparison {
+    assert!(a.iter().chain(b).all(|predicted| predicted.len() == gold.len()));
+    // Each side counts as often as the other has predictions, so that a swap exchanges equal weights.
+    let pooled = |text: usize, side: &[&[Vec<Mention>]], times: usize| {
+        let mut total = Tally::default();
+        side.iter().for_each(|predicted| total.add(&Tally::of(&gold[text], &predicted[text]), times as u64));
+        total
+    };
+    let pairs = (0..gold.len()).map(|text| [pooled(text, a, b.len()), pooled(text, b, a.len())]);
     let mut texts = Resampler::new(pairs, gold.len(), stream(("comparison", seed)));
     let binomial = Binomial::up_to(gold.len());
     let mut total = Pair::default();

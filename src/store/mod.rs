@@ -26,7 +26,7 @@ use crate::manifest::Manifest;
 use crate::text::WordProbabilities;
 pub use jobs::JobFolder;
 pub use lock::Lock;
-pub use records::{EpochRecord, Gold, Plan, PlannedRun, Progress, RunRecord, Split, Stint};
+pub use records::{EpochRecord, Gold, Matches, Plan, PlannedRun, Progress, RunRecord, Split, Stint};
 pub use work::Claim;
 
 /// The version of the layout that this release writes.

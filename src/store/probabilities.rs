@@ -12,7 +12,7 @@ use crate::digest::Digest;
 use crate::text::WordProbabilities;
 
 pub(super) fn encode(probabilities: &WordProbabilities) -> Result<Vec<u8>> {
-    let WordProbabilities { tags, bounds, words, values } = probabilities;
+    let WordProbabilities { tags, bounds, words, values, decoder } = probabilities;
     let edges: Vec<u32> = words.iter().flat_map(|word| [word.start, word.end]).collect();
     let parts: [&[u8]; 3] = [cast_slice(bounds), cast_slice(&edges), cast_slice(values)];
     let tensors = [
@@ -21,9 +21,11 @@ pub(super) fn encode(probabilities: &WordProbabilities) -> Result<Vec<u8>> {
         ("probabilities", TensorView::new(Dtype::F32, vec![words.len(), tags.count()], parts[2])?),
     ];
     let labels = serde_json::to_string(tags)?;
-    let metadata =
-        [("checksum".to_owned(), checksum(&labels, parts).to_string()), ("labels".to_owned(), labels)];
-    Ok(safetensors::serialize(tensors, Some(HashMap::from(metadata)))?)
+    let decoder = (!decoder.is_plain()).then(|| serde_json::to_string(decoder)).transpose()?;
+    let checksum = checksum(&labels, decoder.as_ref(), parts).to_string();
+    let metadata = [("checksum", Some(checksum)), ("labels", Some(labels)), ("decoder", decoder)];
+    let metadata = metadata.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+    Ok(safetensors::serialize(tensors, Some(HashMap::from_iter(metadata)))?)
 }
 
 pub(super) fn decode(bytes: &[u8]) -> Result<WordProbabilities> {
@@ -34,16 +36,21 @@ pub(super) fn decode(bytes: &[u8]) -> Result<WordProbabilities> {
     let file = SafeTensors::deserialize(bytes)?;
     let parts =
         [file.tensor("bounds")?.data(), file.tensor("words")?.data(), file.tensor("probabilities")?.data()];
-    ensure!(checksum(entry("labels")?, parts).as_str() == entry("checksum")?, "its checksum does not match");
+    let decoder = entry("decoder").ok();
+    ensure!(
+        checksum(entry("labels")?, decoder, parts).as_str() == entry("checksum")?,
+        "its checksum does not match"
+    );
     let edges: Vec<[u32; 2]> = pod_collect_to_vec(parts[1]);
     Ok(WordProbabilities {
         tags: serde_json::from_str(entry("labels")?)?,
         bounds: pod_collect_to_vec(parts[0]),
         words: edges.into_iter().map(|[start, end]| CharSpan { start, end }).collect(),
         values: pod_collect_to_vec(parts[2]),
+        decoder: decoder.map(|decoder| serde_json::from_str(decoder)).transpose()?.unwrap_or_default(),
     })
 }
 
-fn checksum(labels: &str, parts: [&[u8]; 3]) -> Digest {
-    Digest::of(&(labels, parts.map(Digest::of_bytes)))
+fn checksum(labels: &str, decoder: Option<&String>, parts: [&[u8]; 3]) -> Digest {
+    Digest::of(&(labels.to_owned() + decoder.map_or("", String::as_str), parts.map(Digest::of_bytes)))
 }

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::corpus::{Document, Mention};
 use crate::digest::Digest;
-use crate::manifest::{EnsembleSpec, RunSpec, Settings, TableSpec};
+use crate::manifest::{EnsembleSpec, Keep, RunSpec, Settings, TableSpec};
+use crate::text::Decoder;
 
 /// An experiment with everything resolved: all that its tables need besides the runs' own files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,6 +23,16 @@ pub struct Plan {
     pub runs: Vec<PlannedRun>,
     pub ensembles: Vec<EnsembleSpec>,
     pub tables: Vec<TableSpec>,
+    /// The mentions that the lexicon alone finds, if there is one.
+    #[serde(default)]
+    pub dictionary: Option<Matches>,
+}
+
+/// Names the mentions found in dev and in test, which are stored as gold ones are.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Matches {
+    pub dev: Digest,
+    pub test: Option<Digest>,
 }
 
 /// A run of a plan. Runs with different names can share an id, and then train once.
@@ -52,11 +63,14 @@ pub struct Gold {
 
 impl Gold {
     pub fn of(documents: &[&Document]) -> Self {
-        let numbered = documents.iter().enumerate();
-        let mentions = numbered.flat_map(|(text, document)| {
-            document.mentions.iter().map(move |mention| (text, mention.clone()))
-        });
-        Self { texts: documents.len(), mentions: mentions.collect() }
+        Self::new(documents.iter().map(|document| &document.mentions))
+    }
+
+    pub fn new<'a>(texts: impl ExactSizeIterator<Item = &'a Vec<Mention>>) -> Self {
+        let count = texts.len();
+        let mentions =
+            texts.enumerate().flat_map(|(text, all)| all.iter().map(move |one| (text, one.clone())));
+        Self { texts: count, mentions: mentions.collect() }
     }
 
     pub(super) fn by_text(self) -> Option<Vec<Vec<Mention>>> {
@@ -83,6 +97,13 @@ pub struct RunRecord {
     pub stints: Vec<Stint>,
 }
 
+impl RunRecord {
+    /// That of the weights that were kept.
+    pub fn decoder(&self) -> Decoder {
+        Decoder { decoding: self.settings.decoding, threshold: self.epochs[self.kept_epoch].threshold }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EpochRecord {
     /// The mean of the steps' losses.
@@ -91,6 +112,16 @@ pub struct EpochRecord {
     pub strict_f1: f64,
     /// Mean F1 over tags on the same texts.
     pub token_f1: f64,
+    /// The least probability of a mention behind those scores.
+    #[serde(default)]
+    pub threshold: f32,
+}
+
+impl EpochRecord {
+    /// What epochs and cells are ranked by.
+    pub fn score(&self, keep: Keep) -> f64 {
+        if keep == Keep::TokenF1 { self.token_f1 } else { self.strict_f1 }
+    }
 }
 
 /// An unbroken stretch of work on a run.

@@ -17,6 +17,11 @@ impl EncodedText {
     pub fn subtokens(&self) -> usize {
         self.windows.iter().map(|window| window.ids.len()).sum()
     }
+
+    /// The id of each subtoken of each window.
+    pub fn ids(&self) -> impl Iterator<Item = usize> {
+        self.windows.iter().flat_map(|window| &window.ids).map(|&id| id as usize)
+    }
 }
 
 /// One sequence for the model, special tokens included, no longer than its limit.

@@ -1,6 +1,8 @@
 //! From a text to words, subtokens and tags, and from tags back to spans of the original text.
 
 mod cache;
+mod decoder;
+mod dictionary;
 mod encoded;
 mod encoder;
 mod probabilities;
@@ -10,6 +12,8 @@ mod tags;
 mod windows;
 mod words;
 
+pub use decoder::{Decoder, Decoding};
+pub use dictionary::Dictionary;
 pub use encoded::{EncodedText, Role, Window};
 pub use encoder::Encoder;
 pub use probabilities::WordProbabilities;

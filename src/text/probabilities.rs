@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Tag, TagSet};
+use super::{Decoder, Tag, TagSet};
 use crate::corpus::{CharSpan, Mention};
 
 /// Words of all texts end to end. Ensembles, scores and tables need nothing else from a model.
@@ -14,11 +14,13 @@ pub struct WordProbabilities {
     pub words: Vec<CharSpan>,
     /// One row of `tags.count()` for each word.
     pub values: Vec<f32>,
+    /// How the model turns them into mentions.
+    pub decoder: Decoder,
 }
 
 impl WordProbabilities {
     pub fn new(tags: TagSet) -> Self {
-        Self { tags, bounds: vec![0], words: Vec::new(), values: Vec::new() }
+        Self { tags, bounds: vec![0], words: Vec::new(), values: Vec::new(), decoder: Decoder::default() }
     }
 
     /// Appends a text.
@@ -46,9 +48,17 @@ impl WordProbabilities {
         &self.values[words.start * width..words.end * width]
     }
 
-    /// The likeliest tag of each word of a text.
-    pub fn tags_of(&self, text: usize) -> impl Iterator<Item = Tag> {
-        self.values_of(text).chunks_exact(self.tags.count()).map(Tag::likeliest)
+    /// The tags that the decoder gives a text.
+    pub fn tags_of(&self, text: usize) -> Vec<Tag> {
+        let mut tags = Vec::new();
+        self.decoder.tag(self.values_of(text), self.tags.count(), &mut tags);
+        tags
+    }
+
+    /// The greatest probability that a word of a text is in a mention.
+    pub fn alarm(&self, text: usize) -> f32 {
+        let words = self.values_of(text).chunks_exact(self.tags.count());
+        words.map(|word| word[1..].iter().sum()).fold(0.0, f32::max)
     }
 
     pub fn mentions_of(&self, text: usize) -> Vec<Mention> {

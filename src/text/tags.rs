@@ -24,6 +24,10 @@ impl Tag {
         self.0.into()
     }
 
+    pub fn is_inside(self) -> bool {
+        self.label().is_some_and(|label| self == Self::inside(label))
+    }
+
     /// The position of this tag's label in [`TagSet::labels`].
     pub fn label(self) -> Option<usize> {
         self.index().checked_sub(1).map(|index| index / 2)

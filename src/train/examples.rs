@@ -1,49 +1,64 @@
-//! Training texts as labelled sequences, their order, and their division among ranks.
+//! Training texts as labelled sequences, and their division among ranks.
 
 use std::cmp::Reverse;
 
 use itertools::Itertools;
-use rand::seq::SliceRandom;
 
-use crate::corpus::Mention;
-use crate::digest::stream;
-use crate::manifest::LossOver;
+use crate::corpus::{Document, Mention};
+use crate::manifest::{LossOver, Settings};
 use crate::model::Sequence;
 use crate::text::{EncodedText, Role, Tag, TagSet};
 
-/// A text with its gold mentions.
+/// The teacher's share of what a labelled text teaches. Its gold tags are the rest.
+const TEACHERS_SHARE: f32 = 0.5;
+
+/// A text and what is to be learnt from it.
 #[derive(Clone, Copy)]
 pub struct Example<'a> {
+    pub source: &'a str,
     pub text: &'a EncodedText,
+    /// Gold, or the teacher's if the text has no labels.
     pub mentions: &'a [Mention],
+    pub is_labelled: bool,
+    /// The teacher's probabilities for each word, if it has read the text.
+    pub lesson: Option<&'a [f32]>,
 }
 
 impl<'a> Example<'a> {
+    pub fn labelled(document: &'a Document, text: &'a EncodedText) -> Self {
+        Self { source: &document.text, text, mentions: &document.mentions, is_labelled: true, lesson: None }
+    }
+
     /// One sequence for each window.
-    pub fn sequences(
-        self,
-        tags: &TagSet,
-        loss_over: LossOver,
-    ) -> impl Iterator<Item = Sequence<'a>> + use<'a> {
+    pub fn sequences(self, tags: &TagSet, settings: &Settings) -> Vec<Sequence<'a>> {
         let word_tags = tags.tag(&self.text.words, self.mentions);
-        self.text.windows.iter().map(move |window| {
-            let label = |role: &Role| match (*role, loss_over) {
-                (Role::First(word), _) | (Role::Continuation(word), LossOver::AllSubtokens) => {
-                    Some(word_tags[word as usize])
-                }
-                (Role::Special, LossOver::AllSubtokens) => Some(Tag::OUTSIDE),
-                _ => None,
-            };
-            Sequence { ids: &window.ids, labels: window.roles.iter().map(label).collect() }
+        // A subtoken that carries the loss, as its word, if it has one, and its tag.
+        let carrier = |role: &Role| match (*role, settings.loss_over) {
+            (Role::First(word), _) | (Role::Continuation(word), LossOver::AllSubtokens) => {
+                Some((Some(word as usize), word_tags[word as usize]))
+            }
+            (Role::Special, LossOver::AllSubtokens) => Some((None, Tag::OUTSIDE)),
+            _ => None,
+        };
+        let sequences = self.text.windows.iter().map(|window| {
+            let taught = window.roles.iter().filter(|_| settings.teacher.is_some()).filter_map(carrier);
+            Sequence {
+                ids: &window.ids,
+                labels: window.roles.iter().map(|role| Some(carrier(role)?.1)).collect(),
+                targets: taught.flat_map(|(word, tag)| self.targets(word, tag, tags.count())).collect(),
+            }
+        });
+        sequences.collect()
+    }
+
+    fn targets(self, word: Option<usize>, own: Tag, width: usize) -> impl Iterator<Item = f32> {
+        let lesson = self.lesson.zip(word).map(|(lesson, word)| &lesson[word * width..]);
+        let share = if self.is_labelled { TEACHERS_SHARE } else { 1.0 };
+        (0..width).map(move |tag| {
+            let gold = f32::from(tag == own.index());
+            lesson.map_or(gold, |lesson| share * lesson[tag] + (1.0 - share) * gold)
         })
     }
-}
-
-/// The examples in an epoch's order, which depends on nothing but `seed` and `epoch`.
-pub(super) fn shuffled<'a>(examples: &[Example<'a>], seed: u64, epoch: usize) -> Vec<Example<'a>> {
-    let mut order = examples.to_vec();
-    order.shuffle(&mut stream(("order", seed, epoch)));
-    order
 }
 
 /// One rank's sequences, longest first. Ranks get about as many subtokens each, and some may get none.
@@ -66,6 +81,7 @@ pub(super) fn share<'s, 'a>(
 mod tests {
     use super::*;
     use crate::corpus::CharSpan;
+    use crate::manifest::Recipe;
     use crate::text::Window;
 
     #[test]
@@ -74,15 +90,26 @@ mod tests {
         let roles = vec![Role::Special, Role::Context, Role::First(1), Role::Continuation(1), Role::Special];
         let mentions = [Mention { span: words[1], label: "DRUG".into() }];
         let text = EncodedText { words, windows: vec![Window { ids: vec![0; 5], roles }] };
-        let labels = |over| {
-            Example { text: &text, mentions: &mentions }
-                .sequences(&TagSet::new(["DRUG"]), over)
-                .next()
-                .unwrap()
-                .labels
+        let example =
+            Example { source: "", text: &text, mentions: &mentions, is_labelled: true, lesson: None };
+        let sequence = |example: Example, loss_over, teacher: Option<&str>| {
+            let settings =
+                Settings { loss_over, teacher: teacher.map(String::from), ..Recipe::Default.settings() };
+            let Sequence { labels, targets, .. } =
+                example.sequences(&TagSet::new(["DRUG"]), &settings).remove(0);
+            (labels, targets)
         };
+        let labels = |over| sequence(example, over, None).0;
         let (outside, begin) = (Some(Tag::OUTSIDE), Some(Tag::begin(0)));
         assert_eq!(labels(LossOver::FirstSubtokens), [None, None, begin, None, None]);
         assert_eq!(labels(LossOver::AllSubtokens), [outside, None, begin, begin, outside]);
+
+        // A student learns the teacher's probabilities, mixed with gold where there is any.
+        let taught = Example { lesson: Some(&[1.0, 0.0, 0.0, 0.5, 0.25, 0.25]), ..example };
+        let targets = |example| sequence(example, LossOver::FirstSubtokens, Some("teacher")).1;
+        assert_eq!(targets(Example { is_labelled: false, ..taught }), [0.5, 0.25, 0.25]);
+        assert_eq!(targets(taught), [0.25, 0.625, 0.125]);
+        assert_eq!(targets(example), [0.0, 1.0, 0.0]);
+        assert!(sequence(taught, LossOver::FirstSubtokens, None).1.is_empty());
     }
 }

@@ -1,9 +1,13 @@
 //! The one training loop, for any number of ranks on any device.
 
+mod augment;
+mod epochs;
 mod examples;
 mod graphs;
+mod judge;
 mod resume;
 mod run;
+mod sampling;
 mod start;
 mod step;
 

@@ -34,6 +34,9 @@ pub(super) struct State {
     pub has_kept_weights: bool,
     pub train_seconds: f64,
     pub stints: Vec<Stint>,
+    /// The texts without a mention that this epoch takes, which earlier weights chose.
+    #[serde(default)]
+    pub sample: Vec<usize>,
 }
 
 /// The size of the group that wrote `path`, if it can be read.

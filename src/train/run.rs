@@ -7,18 +7,20 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use tch::{Device, Kind, Tensor};
 
-use super::examples::{Example, shuffled};
+use super::epochs::{Epoch, Epochs};
+use super::examples::Example;
+use super::judge;
 use super::resume::{Saved, Saver, State};
 use super::start::fresh_tagger;
 use super::step::{Stepper, Tuning};
 use crate::cluster::{Agreed, Exchange, Group, Interrupt, watched};
+use crate::corpus::Lexicon;
 use crate::manifest::{Keep, Settings};
 use crate::model::Tagger;
 use crate::predict::{Head, word_probabilities};
 use crate::pretrained::Pretrained;
-use crate::score;
-use crate::store::{EpochRecord, Progress, RunRecord, Stint};
-use crate::text::{TagSet, WordProbabilities};
+use crate::store::{Progress, RunRecord, Stint};
+use crate::text::{Encoder, TagSet, WordProbabilities};
 use crate::torch::host;
 
 /// How often losses are read from the device and progress is reported.
@@ -31,6 +33,11 @@ pub struct Job<'a> {
     pub tags: &'a TagSet,
     pub training: Vec<Example<'a>>,
     pub validation: Vec<Example<'a>>,
+    /// Encodes copies of training texts.
+    pub encoder: &'a Encoder,
+    pub lexicon: Option<&'a Lexicon>,
+    /// The run pauses after this many epochs, if it has more.
+    pub pause_after: usize,
     pub resume_file: &'a Path,
     pub device: Device,
     pub tuning: Tuning,
@@ -46,7 +53,7 @@ pub struct Trained {
     pub validation: Option<WordProbabilities>,
 }
 
-/// Trains, from resume state if there is any. `None` if interrupted, with that state saved. Collective.
+/// Trains, from resume state if there is any. `None` if paused or interrupted, with that state saved. Collective.
 ///
 /// `report` is first called before any work, with the step that training starts from.
 pub fn train(job: &Job, report: &mut dyn FnMut(&Progress) -> Result<()>) -> Result<Option<Trained>> {
@@ -54,7 +61,7 @@ pub fn train(job: &Job, report: &mut dyn FnMut(&Progress) -> Result<()>) -> Resu
     let mut run = group.agree(Run::start(job))?;
     run.resume()?;
     report(&run.progress())?;
-    loop {
+    while run.state.epochs.len() < job.pause_after {
         // An evaluation is a turn of its own, so that a save or a stop need not wait for one.
         let evaluates = run.owes_evaluation();
         if evaluates {
@@ -62,9 +69,15 @@ pub fn train(job: &Job, report: &mut dyn FnMut(&Progress) -> Result<()>) -> Resu
         } else {
             run.step()?
         }
-        if run.state.epochs.len() == job.settings.epochs as usize {
+        if run.is_over() {
             report(&run.progress())?;
             return run.finish().map(Some);
+        } else if run.state.epochs.len() == job.pause_after {
+            // Others act on the report, so the state that it describes must be safe first.
+            run.save()?;
+            run.saver.wait()?;
+            report(&run.progress())?;
+            break;
         }
         let pause = group.gather(run.wanted_pause())?.into_iter().max().flatten();
         if !evaluates && (pause.is_some() || run.owes_evaluation()) {
@@ -77,9 +90,10 @@ pub fn train(job: &Job, report: &mut dyn FnMut(&Progress) -> Result<()>) -> Resu
             report(&run.progress())?;
         }
         if pause == Some(Pause::Stop) {
-            return run.saver.wait().map(|()| None);
+            break;
         }
     }
+    run.saver.wait().map(|()| None)
 }
 
 /// What a group does between two steps. Each includes those before it, and the ranks take the
@@ -98,8 +112,9 @@ struct Run<'a> {
     steps_per_epoch: usize,
     steps: usize,
     state: State,
-    /// This epoch's examples.
-    order: Vec<Example<'a>>,
+    epochs: Epochs<'a>,
+    epoch: Option<Epoch<'a>>,
+    average: Option<Tensor>,
     /// On the leader's host: the best epoch's weights, while later epochs may be worse.
     kept_weights: Option<Tensor>,
     kept_probabilities: Option<WordProbabilities>,
@@ -114,9 +129,11 @@ struct Run<'a> {
 
 impl<'a> Run<'a> {
     fn start(job: &'a Job<'a>) -> Result<Self> {
-        let steps_per_epoch = job.training.len().div_ceil(job.settings.batch_size);
+        let epochs = Epochs::new(job);
+        let steps_per_epoch = epochs.size().div_ceil(job.settings.batch_size);
         let steps = steps_per_epoch * job.settings.epochs as usize;
-        let stepper = Stepper::new(fresh_tagger(job)?, job.settings, steps, job.exchange, job.tuning)?;
+        let tagger = fresh_tagger(job, &epochs.subtokens_read()?)?;
+        let stepper = Stepper::new(tagger, job.settings, steps, job.exchange, job.tuning)?;
         let now = Instant::now();
         Ok(Self {
             job,
@@ -125,7 +142,9 @@ impl<'a> Run<'a> {
             steps_per_epoch,
             steps,
             state: State::default(),
-            order: Vec::new(),
+            epochs,
+            epoch: None,
+            average: None,
             kept_weights: None,
             kept_probabilities: None,
             unread_losses: Vec::new(),
@@ -165,15 +184,26 @@ impl<'a> Run<'a> {
     }
 
     fn step(&mut self) -> Result<()> {
-        let (Job { training, tags, settings, .. }, step) = (self.job, self.state.step);
-        let (epoch, position) = (step / self.steps_per_epoch, step % self.steps_per_epoch);
-        if position == 0 || self.order.is_empty() {
-            self.order = shuffled(training, settings.seed, epoch);
+        let (Job { tags, settings, .. }, step) = (self.job, self.state.step);
+        let (number, position) = (step / self.steps_per_epoch, step % self.steps_per_epoch);
+        if position == 0 {
+            (self.state.sample, self.epoch) = (self.epochs.sample(number, &self.stepper.tagger)?, None);
         }
-        let texts = self.order.chunks(settings.batch_size).nth(position).expect("an epoch has this batch");
-        let sequences: Vec<_> =
-            texts.iter().flat_map(|text| text.sequences(tags, settings.loss_over)).collect();
+        let epoch = match &mut self.epoch {
+            Some(epoch) => epoch,
+            none => none.insert(self.epochs.deal(number, &self.state.sample)?),
+        };
+        let texts = epoch.batch(position, settings.batch_size);
+        let sequences: Vec<_> = texts.flat_map(|text| text.sequences(tags, settings)).collect();
         self.unread_losses.push(self.stepper.step(step, &sequences)?);
+        if settings.layer_decay < 0.0 && (self.steps - 1 - step).is_multiple_of(4) {
+            let mut weights = self.stepper.optimiser.moving(&self.stepper.tagger)?;
+            let average = self.average.get_or_insert_with(|| weights.copy());
+            let _ = average.f_lerp_(&weights, 1.0 - settings.layer_decay.powi(4))?;
+            if step + 1 == self.steps {
+                weights.f_copy_(average)?;
+            }
+        }
         self.state.step += 1;
         self.trace("took");
         Ok(())
@@ -187,6 +217,12 @@ impl<'a> Run<'a> {
 
     fn owes_evaluation(&self) -> bool {
         self.state.epochs.len() < self.state.step / self.steps_per_epoch
+    }
+
+    fn is_over(&self) -> bool {
+        let (epochs, Settings { keep, patience, .. }) = (&self.state.epochs, self.job.settings);
+        let is_stale = |patience: u32| epochs.len() > judge::best_epoch(epochs, *keep) + patience as usize;
+        epochs.len() == self.job.settings.epochs as usize || patience.is_some_and(is_stale)
     }
 
     fn wanted_pause(&self) -> Option<Pause> {
@@ -224,24 +260,12 @@ impl<'a> Run<'a> {
         self.trace("evaluating");
         let Job { tags, validation, settings, .. } = self.job;
         let texts: Vec<_> = validation.iter().map(|example| example.text).collect();
-        let found = word_probabilities(&self.stepper.tagger, &Head::of(tags), &texts, self.group)?;
-        let gold: Vec<_> = validation.iter().map(|example| example.mentions.to_vec()).collect();
-        let gold_tags: Vec<_> =
-            validation.iter().flat_map(|example| tags.tag(&example.text.words, example.mentions)).collect();
-        let found_tags: Vec<_> = (0..found.texts()).flat_map(|text| found.tags_of(text)).collect();
-        let epoch = EpochRecord {
-            train_loss: std::mem::take(&mut self.state.epoch_loss) / self.steps_per_epoch as f64,
-            strict_f1: score::score(&gold, &found.mentions()).strict.f1,
-            token_f1: score::token_f1(&gold_tags, &found_tags),
-        };
-        // A tie goes to the later epoch: a run that never scores keeps its most trained weights.
-        let is_best = self.state.epochs.get(self.state.kept_epoch).is_none_or(|best| match settings.keep {
-            Keep::StrictF1 => epoch.strict_f1 >= best.strict_f1,
-            Keep::TokenF1 => epoch.token_f1 >= best.token_f1,
-            Keep::Last => true,
-        });
-        if is_best {
-            self.state.kept_epoch = self.state.epochs.len();
+        let mut found = word_probabilities(&self.stepper.tagger, &Head::of(tags), &texts, self.group)?;
+        let loss = std::mem::take(&mut self.state.epoch_loss) / self.steps_per_epoch as f64;
+        let number = self.state.epochs.len();
+        self.state.epochs.push(judge::record(self.job, &mut found, loss));
+        if settings.keep == Keep::Last || judge::best_epoch(&self.state.epochs, settings.keep) == number {
+            self.state.kept_epoch = number;
             self.kept_probabilities = (self.stepper.tagger.compute.kind == Kind::Float).then_some(found);
             self.kept_weights = None;
             if self.group.leads() && settings.keep != Keep::Last && self.state.step < self.steps {
@@ -249,7 +273,6 @@ impl<'a> Run<'a> {
             }
             self.state.has_kept_weights = self.kept_weights.is_some();
         }
-        self.state.epochs.push(epoch);
         self.counted = Instant::now();
         Ok(())
     }
@@ -291,7 +314,7 @@ impl<'a> Run<'a> {
     fn texts_per_second(&self) -> f64 {
         let (epochs, position) =
             (self.state.step / self.steps_per_epoch, self.state.step % self.steps_per_epoch);
-        (epochs * self.job.training.len() + position * self.job.settings.batch_size) as f64
+        (epochs * self.epochs.size() + position * self.job.settings.batch_size) as f64
             / self.state.train_seconds.max(f64::MIN_POSITIVE)
     }
 

@@ -11,12 +11,9 @@ use crate::model::{Compute, Tagger};
 use crate::pretrained::{Module, Parameter};
 
 /// The base model with a new head, or with its own if it already has these tags.
-pub(super) fn fresh_tagger(job: &Job) -> Result<Tagger> {
+/// Training may move the rows of the subtokens that are `read`.
+pub(super) fn fresh_tagger(job: &Job, read: &[bool]) -> Result<Tagger> {
     let architecture = &job.base.architecture;
-    let mut read = vec![false; architecture.vocabulary];
-    for window in job.training.iter().flat_map(|example| &example.text.windows) {
-        window.ids.iter().for_each(|&id| read[id as usize] = true);
-    }
     let (weights, has_head) = (job.base.weights()?, job.base.tag_names.as_ref() == Some(&job.tags.names()));
     let fill = |parameter, out: &mut [f32]| {
         match parameter {

@@ -197,7 +197,8 @@ mod tests {
     #[test]
     fn the_budget_halves_until_sequences_go_one_at_a_time() {
         let ids = [0; 100];
-        let sequences = [100, 60, 20, 20].map(|length| Sequence { ids: &ids[..length], labels: Vec::new() });
+        let sequences =
+            [100, 60, 20, 20].map(|length| Sequence { ids: &ids[..length], ..Sequence::default() });
         let own = Vec::from_iter(&sequences);
         let budgets: Vec<usize> =
             std::iter::successors(Some(8192), |&budget| smaller_budget(budget, &own)).collect();

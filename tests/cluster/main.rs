@@ -5,6 +5,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod economies;
 mod failures;
 mod format;
 mod job;

@@ -4,6 +4,7 @@ mod commands;
 #[path = "../common/mod.rs"]
 mod common;
 mod formats;
+mod lexicon;
 mod merging;
 mod offsets;
 mod properties;

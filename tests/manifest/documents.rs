@@ -33,6 +33,7 @@ fn the_manual_lists_every_key() {
         ("Data", &top["data"]["properties"]),
         ("Settings", &top["defaults"]["properties"]),
         ("Ensembles", &top["ensemble"]["items"]["properties"]),
+        ("Cascades", &top["cascade"]["items"]["properties"]),
     ] {
         let rows = rows(heading);
         let listed =
@@ -56,6 +57,7 @@ fn the_manual_gives_each_recipe_in_full() {
         (Recipe::Default, Vec::new()),
         (Recipe::Nvidia, column("Recipes", 1)),
         (Recipe::Michigan, column("Recipes", 2)),
+        (Recipe::Rare, column("Recipes", 3)),
     ] {
         let set = [column("Settings", 1), own].concat();
         let mut documented =

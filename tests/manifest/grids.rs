@@ -65,9 +65,12 @@ fn markup_spaces_and_accents_are_fine_in_names() {
 #[test]
 fn every_setting_can_be_an_axis_in_every_layer() {
     let schema = medspan::manifest::schema();
-    for key in setting_keys() {
+    // A teacher must be some other sweep, and so cannot be given to all.
+    for key in setting_keys().filter(|&key| key != "teacher") {
         let one = &schema["definitions"][key]["anyOf"][0];
         let axis = match one["type"].as_str() {
+            _ if key == "threshold" => "[0.5, 'dev']".to_owned(),
+            _ if key == "mining" => "[1, 2]".to_owned(),
             Some("integer") => "[8, 9]".to_owned(),
             Some("number") => "[0.25, 0.5]".into(),
             Some("string") => "['a', 'b']".into(),

@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod built_on;
 mod documents;
 mod ensembles;
 mod errors;

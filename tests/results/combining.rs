@@ -6,7 +6,7 @@ use medspan::digest::stream;
 use medspan::ensemble::{PARTS, combine, cross_validation_parts, mentions, search, trials};
 use medspan::manifest::{Method, Search};
 use medspan::score::score;
-use medspan::text::{Tag, TagSet, WordProbabilities};
+use medspan::text::{Decoder, Decoding, Tag, TagSet, WordProbabilities};
 use proptest::prelude::*;
 use rand::Rng as _;
 
@@ -78,10 +78,16 @@ fn cross_validation_spreads_the_texts_with_mentions() {
     assert!(parts.iter().step_by(10).counts().values().eq(&[2; PARTS]));
 }
 
-/// Members that mostly agree, but with many exact ties and leads of a few last bits.
+/// Members that mostly agree, but with many exact ties and leads of a few last bits. Half have decoders.
 fn invented(seed: u64, members: usize, labels: usize) -> (Vec<Vec<Mention>>, Vec<WordProbabilities>) {
     let (mut rng, tags) = (stream(seed), TagSet::new(["A", "B"].into_iter().take(labels)));
     let (mut gold, mut all) = (Vec::new(), vec![WordProbabilities::new(tags.clone()); members]);
+    if seed.is_multiple_of(2) {
+        for member in &mut all {
+            let decoding = if rng.random() { Decoding::Viterbi } else { Decoding::Argmax };
+            member.decoder = Decoder { decoding, threshold: [0.0, 0.2, 0.6][rng.random_range(0..3)] };
+        }
+    }
     for _ in 0..20 {
         let words = words(rng.random_range(0..7));
         let tag = |rng: &mut rand_chacha::ChaCha8Rng| {
@@ -114,7 +120,7 @@ fn invented(seed: u64, members: usize, labels: usize) -> (Vec<Vec<Mention>>, Vec
 }
 
 proptest! {
-    #![proptest_config(seeded(40))]
+    #![proptest_config(seeded(80))]
 
     #[test]
     fn one_member_predicts_its_own_mentions(seed: u64, labels in 1..3_usize, weight in 1e-6..1e6) {

@@ -44,6 +44,7 @@ impl Experiment {
             },
         };
         let plan = Plan {
+            dictionary: None,
             name: manifest.name.clone(),
             seed: manifest.seed,
             manifest: manifest.fingerprint(),
@@ -70,7 +71,7 @@ impl Experiment {
             version: "0.0.1".to_owned(),
             settings: run.spec.settings.clone(),
             epochs: [0.5, 0.25]
-                .map(|train_loss| EpochRecord { train_loss, strict_f1: 0.5, token_f1: 0.75 })
+                .map(|train_loss| EpochRecord { train_loss, strict_f1: 0.5, token_f1: 0.75, threshold: 0.0 })
                 .to_vec(),
             kept_epoch: 1,
             train_texts_per_second: (0..TEXTS).map(&belief).sum::<f32>().into(),

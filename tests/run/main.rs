@@ -11,6 +11,7 @@ mod papers;
 mod progress;
 #[cfg(feature = "mpi")]
 mod ranks;
+mod rare;
 mod sample;
 
 use serde_json::Value;

@@ -32,8 +32,12 @@ fn every_documented_manifest_runs() {
                 (&data.dev, "dev.tsv"),
                 (&data.test, "test.tsv"),
                 (&data.extra, "test.tsv"),
+                (&data.unlabelled, "test.tsv"),
             ] {
                 paths.iter().for_each(|path| _ = scratch.ok(&["convert", sample, path.to_str().unwrap()]));
+            }
+            if let Some(lexicon) = &data.lexicon {
+                fs::write(&lexicon.path, lexicon.columns.concat() + "\nZofran\n").unwrap();
             }
             let model = format!("model={}", fixture_model("bert"));
             scratch.ok(&["run", "manual/e.toml", "--set", &model, "--set", "epochs=1", "--results", "out"]);

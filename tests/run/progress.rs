@@ -58,7 +58,10 @@ fn a_jobs_standing_weighs_runs_by_cost_and_counts_only_its_own_work() {
     std::fs::write(store.resume_file(&resumed), "").unwrap();
     claim(&retried).save_failure("earlier").unwrap();
 
-    let mut outlook = Outlook::new(&store, [(&old, 9.0), (&resumed, 2.0), (&long, 6.0), (&retried, 1.0)]);
+    let mut outlook = Outlook::new(
+        &store,
+        [(&old, 9.0), (&resumed, 2.0), (&long, 6.0), (&retried, 1.0)].map(|(run, cost)| (run, cost, 1.0)),
+    );
     let mut look = || {
         let standing = outlook.look();
         (

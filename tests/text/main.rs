@@ -3,6 +3,7 @@
 mod cleaning;
 #[path = "../common/mod.rs"]
 mod common;
+mod decoding;
 mod subtokens;
 mod tags;
 mod windows;

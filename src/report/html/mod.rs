@@ -61,7 +61,9 @@ fn headline(results: &Results) -> Markup {
     let complete = results.ensembles.iter().filter(|ensemble| ensemble.complete).count();
     let mut facts =
         vec![(format!("{} of {}", runs(RunState::Finished), results.runs.len()), "runs finished".into())];
-    facts.extend((runs(RunState::Failed) > 0).then(|| (runs(RunState::Failed).to_string(), "failed".into())));
+    for (state, word) in [(RunState::Dropped, "dropped by halving"), (RunState::Failed, "failed")] {
+        facts.extend((runs(state) > 0).then(|| (runs(state).to_string(), word.into())));
+    }
     if !results.ensembles.is_empty() {
         facts.push((format!("{complete} of {}", results.ensembles.len()), "ensembles complete".into()));
     }
@@ -83,7 +85,7 @@ fn headline(results: &Results) -> Markup {
 fn scores(results: &Results, declared: &[Table]) -> Markup {
     html! {
         @for table in overview::main_tables(results).iter().chain(declared) { (tables::open(table)) }
-        @for table in overview::breakdowns(results) { (tables::folded(&table)) }
+        @for table in [overview::economies(results), overview::breakdowns(results)].concat() { (tables::folded(&table)) }
     }
 }
 

@@ -1,0 +1,112 @@
+//! What builds on an ensemble or run by name: a `[[cascade]]` section, and a student's `teacher`.
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::node::{Node, shown};
+use super::{DICTIONARY, EnsembleSpec, Method, Part, RunSpec, Screen};
+use crate::diagnostic::Diagnostic;
+
+/// A small tagger that reads every post, and a full model that reads only those it passes on.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CascadeSection {
+    /// Names the cascade in tables and commands.
+    name: String,
+    /// The run that reads every post.
+    screen: String,
+    /// The ensemble or run that reads the candidates.
+    of: String,
+    /// The least share of the full model's correct mentions on dev that the screen passes on.
+    #[serde(default = "nearly_all")]
+    #[schemars(range(max = 1), extend("exclusiveMinimum" = 0))]
+    recall: f64,
+}
+
+fn nearly_all() -> f64 {
+    0.99
+}
+
+/// The runs and ensembles that can be built on.
+#[derive(Clone, Copy)]
+pub struct Systems<'a> {
+    pub runs: &'a [RunSpec],
+    pub ensembles: &'a [EnsembleSpec],
+}
+
+impl Systems<'_> {
+    /// The ensemble of this name, or the run as an ensemble of one. A cascade is neither.
+    pub fn named(self, name: &str) -> Result<EnsembleSpec, Diagnostic> {
+        let ensembles = self.ensembles.iter().filter(|ensemble| ensemble.screen.is_none());
+        let alone = |run: &RunSpec| EnsembleSpec {
+            name: run.name.clone(),
+            runs: vec![run.name.clone()],
+            best: Vec::new(),
+            method: Method::Mean,
+            weights: None,
+            search: None,
+            screen: None,
+        };
+        let found = ensembles.clone().find(|ensemble| ensemble.name == name).cloned();
+        found.or_else(|| self.run(name).map(alone)).ok_or_else(|| {
+            let known =
+                ensembles.map(|ensemble| &*ensemble.name).chain(self.runs.iter().map(|run| &*run.name));
+            Diagnostic::new(format!("there is no ensemble or run \"{}\"", shown(name))).suggest(name, known)
+        })
+    }
+
+    /// What a table's row may be of.
+    pub fn rows(self, has_lexicon: bool) -> Vec<String> {
+        let runs = self.runs.iter().flat_map(|run| [Some(run.name.clone()), run.over_seeds()]).flatten();
+        let ensembles = self.ensembles.iter().map(|ensemble| ensemble.name.clone());
+        runs.chain(ensembles).chain(has_lexicon.then(|| DICTIONARY.to_owned())).unique().collect()
+    }
+
+    fn run(&self, name: &str) -> Option<&RunSpec> {
+        self.runs.iter().find(|run| run.name == name)
+    }
+
+    /// Reads a `[[cascade]]` that fits the schema.
+    pub(super) fn cascade(self, node: &Node) -> Result<EnsembleSpec, Diagnostic> {
+        let CascadeSection { name, screen, of, recall } = node.deserialize()?;
+        let full = self.named(&of).map_err(|problem| problem.at(node.nearest("of").location.clone()))?;
+        let written = node.nearest("screen");
+        match self.run(&screen).map(|run| run.part) {
+            Some(Part::Whole | Part::Bootstrap(_)) => {
+                Ok(EnsembleSpec { name, screen: Some(Screen { run: screen, recall }), ..full })
+            }
+            Some(Part::Fold(_)) => Err(written
+                .problem("names a fold, which trains on dev")
+                .help("its threshold is set on dev, so name a run without `folds`")),
+            None => Err(written
+                .problem(format!("names no run: {}", written.quoted()))
+                .suggest(&screen, self.runs.iter().map(|run| &*run.name))),
+        }
+    }
+
+    /// Checks that `student` can learn from the teacher of this name.
+    pub(super) fn check_teacher(self, student: &RunSpec, name: &str) -> Result<(), Diagnostic> {
+        let refuse = |why: &str, help: &str| {
+            Err(Diagnostic::new(format!("\"{}\" cannot learn from \"{name}\": {why}", student.cell))
+                .help(help))
+        };
+        let teacher = self.named(name)?;
+        let members = self.runs.iter().filter(|run| teacher.runs.contains(&run.name)).collect_vec();
+        if members.iter().any(|run| run.settings.teacher.is_some()) {
+            refuse("that has a teacher too", "give `teacher` in the student's own [[sweep]]")
+        } else if members.iter().chain([&&*student]).any(|run| run.settings.folds.is_some()) {
+            refuse(
+                "with `folds`, the teacher would have trained on the texts that the student is judged on",
+                "use several seeds or `bootstraps` in place of folds",
+            )
+        } else if members.iter().any(|run| run.settings.word_rules() != student.settings.word_rules()) {
+            refuse(
+                "they split words differently",
+                "give them the same `cleaning`, `words`, `prefixes` and `infixes`",
+            )
+        } else {
+            Ok(())
+        }
+    }
+}

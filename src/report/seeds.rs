@@ -1,0 +1,92 @@
+//! Cells that differ only in their seed, as one mean and spread.
+
+use std::collections::{BTreeMap, HashMap};
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::RunResult;
+use super::table::{Cell, DASH, figure_of};
+use crate::manifest::{Matching, Measure, ScoredOn};
+use crate::store::Plan;
+
+/// The runs of a sweep that share every setting but the seed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SeedsResult {
+    /// Their cells' name without the seed.
+    pub name: String,
+    pub seeds: Vec<u64>,
+    pub runs: Vec<String>,
+    /// Each is absent until every run has scores there.
+    pub dev: Option<Spreads>,
+    pub test: Option<Spreads>,
+}
+
+/// By the names of a matching and of a measure.
+pub type Spreads = BTreeMap<String, BTreeMap<String, Spread>>;
+
+/// A figure over seeds. A seed's folds or bootstraps count as their mean.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spread {
+    pub mean: f64,
+    /// The sample standard deviation.
+    pub deviation: f64,
+}
+
+impl SeedsResult {
+    /// `runs` are those of `plan`, in its order.
+    pub(super) fn all(plan: &Plan, runs: &[RunResult]) -> Vec<Self> {
+        let named =
+            plan.runs.iter().zip(runs).filter_map(|(planned, run)| Some((planned.spec.over_seeds()?, run)));
+        let groups: HashMap<String, Vec<&RunResult>> = named.clone().into_group_map();
+        let of = |name: String| {
+            let runs = &groups[&name];
+            Self {
+                seeds: runs.iter().map(|run| run.settings.seed).dedup().collect(),
+                runs: runs.iter().map(|run| run.name.clone()).collect(),
+                dev: spreads(runs, ScoredOn::Dev),
+                test: spreads(runs, ScoredOn::Test),
+                name,
+            }
+        };
+        named.map(|(name, _)| name).unique().map(of).collect()
+    }
+
+    pub fn spreads(&self, on: ScoredOn) -> Option<&Spreads> {
+        on.pick(&self.dev, &self.test)
+    }
+
+    /// Such as `0.601 ± 0.012`.
+    pub(super) fn cell(&self, on: ScoredOn, matching: Matching, measure: Measure, digits: usize) -> Cell {
+        let spread =
+            self.spreads(on).map(|all| all[key(&Matching::ALL, matching)][key(&Measure::ALL, measure)]);
+        spread.map_or(DASH.into(), |Spread { mean, deviation }| {
+            format!("{mean:.digits$} ± {deviation:.digits$}").into()
+        })
+    }
+}
+
+fn key<T: PartialEq>(known: &[(&'static str, T)], value: T) -> &'static str {
+    known.iter().find(|(_, known)| *known == value).expect("every value has a name").0
+}
+
+fn spreads(runs: &[&RunResult], on: ScoredOn) -> Option<Spreads> {
+    let cells =
+        runs.chunk_by(|a, b| a.cell == b.cell).map(|cell| cell.iter().map(|run| run.scores(on)).collect());
+    let cells: Vec<Vec<_>> = cells.collect::<Option<_>>()?;
+    let spread = |matching, measure| {
+        let of_cell =
+            |cell: &Vec<_>| mean(&Vec::from_iter(cell.iter().map(|&run| figure_of(run, matching, measure))));
+        let figures = cells.iter().map(of_cell).collect_vec();
+        let mean = mean(&figures);
+        let squares: f64 = figures.iter().map(|figure| (figure - mean).powi(2)).sum();
+        Spread { mean, deviation: (squares / (figures.len() - 1).max(1) as f64).sqrt() }
+    };
+    let measures =
+        |matching| Measure::ALL.map(|(name, measure)| (name.to_owned(), spread(matching, measure))).into();
+    Some(Matching::ALL.map(|(name, matching)| (name.to_owned(), measures(matching))).into())
+}
+
+fn mean(figures: &[f64]) -> f64 {
+    figures.iter().sum::<f64>() / figures.len() as f64
+}

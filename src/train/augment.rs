@@ -1,0 +1,163 @@
+//! Copies of training texts in which each mention is another name, perhaps misspelt.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use rand::Rng;
+use rand::seq::IndexedRandom;
+
+use super::Example;
+use crate::corpus::{CharSpan, Document, Lexicon, Mention};
+use crate::manifest::Settings;
+
+/// A listed name of more parts is more often a formula than what people write.
+const MOST_PARTS: usize = 3;
+
+/// A slip in a shorter name is likely to make another word.
+const LEAST_MISSPELT: usize = 5;
+
+const VOWELS: [char; 6] = ['a', 'e', 'i', 'o', 'u', 'y'];
+
+/// The names that can stand in for a mention.
+pub(super) struct Swaps<'a> {
+    /// The training mentions of each label, repeats included.
+    seen: BTreeMap<&'a str, Vec<&'a str>>,
+    /// The lexicon's label, and its names of one part and of a few.
+    listed: Option<(&'a str, [Vec<&'a str>; 2])>,
+    lexicon_share: f64,
+    misspell: f64,
+}
+
+impl<'a> Swaps<'a> {
+    pub fn new(examples: &[Example<'a>], lexicon: Option<&'a Lexicon>, settings: &Settings) -> Self {
+        let mut seen: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for Example { source, mentions, .. } in examples {
+            for Mention { span, label } in *mentions {
+                seen.entry(label.as_str()).or_default().extend(span.of(source));
+            }
+        }
+        let listed = lexicon.map(|Lexicon { names, label }| {
+            let of = |sizes: std::ops::RangeInclusive<usize>| {
+                names.iter().map(String::as_str).filter(|name| sizes.contains(&parts(name))).collect()
+            };
+            (label.as_str(), [of(1..=1), of(2..=MOST_PARTS)])
+        });
+        Self { seen, listed, lexicon_share: settings.lexicon_share, misspell: settings.misspell }
+    }
+
+    /// `example` with every mention swapped. Of mentions that overlap, the first is.
+    pub fn copy(&self, example: &Example, random: &mut impl Rng) -> Document {
+        let source = example.source.chars().collect_vec();
+        let (mut text, mut mentions, mut taken) = (Vec::new(), Vec::new(), 0);
+        let longest_first = |mention: &&Mention| (mention.span.start, std::cmp::Reverse(mention.span.end));
+        for Mention { span, label } in example.mentions.iter().sorted_by_key(longest_first) {
+            let Some(between) = source.get(taken..span.start as usize) else { continue };
+            taken = span.end as usize;
+            text.extend(between);
+            let (start, old) = (text.len() as u32, String::from_iter(&source[span.start as usize..taken]));
+            text.extend(self.name(&old, label, random));
+            mentions.push(Mention { span: CharSpan { start, end: text.len() as u32 }, label: label.clone() });
+        }
+        Document { text: text.iter().chain(&source[taken..]).collect(), mentions, ..Document::default() }
+    }
+
+    fn name(&self, old: &str, label: &str, random: &mut impl Rng) -> Vec<char> {
+        let listed = self.listed.as_ref().filter(|(own, _)| *own == label && self.lexicon_share > 0.0);
+        let listed = listed.filter(|_| random.random_bool(self.lexicon_share)).and_then(|(_, [one, few])| {
+            if one.is_empty() || (parts(old) > 1 && !few.is_empty()) { few } else { one }.choose(random)
+        });
+        let mut name = match listed {
+            Some(name) => cased_like(old, name).chars().collect_vec(),
+            None => self.seen[label].choose(random).expect("this mention is among them").chars().collect(),
+        };
+        if name.len() >= LEAST_MISSPELT && random.random_bool(self.misspell) {
+            misspell(&mut name, random);
+        }
+        name
+    }
+}
+
+/// The runs of letters and digits in `name`.
+fn parts(name: &str) -> usize {
+    name.split(|c: char| !c.is_alphanumeric()).filter(|part| !part.is_empty()).count()
+}
+
+/// A list has one way of writing names, and posts have several.
+fn cased_like(old: &str, name: &str) -> String {
+    match (old.contains(char::is_uppercase), old.contains(char::is_lowercase)) {
+        (true, false) => name.to_uppercase(),
+        (true, true) => {
+            let (first, rest) = name.split_at(name.chars().next().map_or(0, char::len_utf8));
+            first.to_uppercase() + &rest.to_lowercase()
+        }
+        (false, _) => name.to_lowercase(),
+    }
+}
+
+/// One slip of the kinds that people make, in a letter inside a word.
+fn misspell(name: &mut Vec<char>, random: &mut impl Rng) {
+    let inner = name.windows(3).positions(|three| three.iter().all(|c| c.is_alphabetic())).collect_vec();
+    let Some(at) = inner.choose(random).map(|start| start + 1) else { return };
+    match random.random_range(0..3) {
+        0 | 1 if VOWELS.contains(&name[at]) => {
+            name[at] =
+                *VOWELS.iter().filter(|&&vowel| vowel != name[at]).collect_vec()[random.random_range(0..5)]
+        }
+        0 if name[at] != name[at + 1] => name.swap(at, at + 1),
+        1 => name.insert(at, name[at]),
+        _ => _ = name.remove(at),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::digest::stream;
+    use crate::manifest::Recipe;
+    use crate::text::EncodedText;
+
+    /// The names in 200 copies of a post, in which all else must be as it was.
+    fn swapped(lexicon_share: f64, misspell: f64) -> [Vec<String>; 3] {
+        let mention =
+            |start, end, label: &str| Mention { span: CharSpan { start, end }, label: label.into() };
+        let mentions = vec![
+            mention(2, 7, "DRUG"),
+            mention(9, 19, "DRUG"),
+            mention(15, 19, "DRUG"),
+            mention(21, 25, "DOSE"),
+        ];
+        let post =
+            Document { text: "💊 Advil, folic acid, 5 mg é".into(), mentions, ..Document::default() };
+        let names = ["ZOFRAN", "Vitamin D", "4-phenyl-1H-imidazole"].map(String::from).to_vec();
+        let (lexicon, encoded) = (Lexicon { names, label: "DRUG".into() }, EncodedText::default());
+        let example = Example::labelled(&post, &encoded);
+        let settings = Settings { lexicon_share, misspell, ..Recipe::Default.settings() };
+        let (swaps, mut random) = (Swaps::new(&[example], Some(&lexicon), &settings), stream(1));
+        let copies = Vec::from_iter((0..200).map(|_| {
+            let Document { text, mentions, .. } = swaps.copy(&example, &mut random);
+            assert!(mentions.iter().map(|mention| &mention.label).eq(["DRUG", "DRUG", "DOSE"]));
+            let names =
+                mentions.iter().map(|mention| mention.span.of(&text).unwrap().to_owned()).collect_vec();
+            assert_eq!(text, format!("💊 {} é", names.join(", ")));
+            names
+        }));
+        [0, 1, 2].map(|at| copies.iter().map(|names| names[at].clone()).sorted().dedup().collect())
+    }
+
+    #[test]
+    fn listed_names_take_the_shape_of_the_mention_and_keep_to_their_label() {
+        assert_eq!(swapped(1.0, 0.0), [["Zofran"], ["vitamin d"], ["5 mg"]]);
+        assert_eq!(swapped(0.0, 0.0)[0], ["Advil", "acid", "folic acid"]);
+        assert_eq!(swapped(0.5, 0.0)[0], ["Advil", "Zofran", "acid", "folic acid"]);
+    }
+
+    #[test]
+    fn a_misspelling_is_one_slip_that_spares_the_first_letter() {
+        let [names, _, doses] = swapped(1.0, 1.0);
+        assert!(names.len() > 10 && doses == ["5 mg"], "{names:?}");
+        assert!(
+            names.iter().all(|name| name.starts_with('Z') && strsim::osa_distance(name, "Zofran") == 1),
+            "{names:?}"
+        );
+    }
+}

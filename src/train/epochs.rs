@@ -1,0 +1,124 @@
+//! What each epoch trains on: the texts with a mention, copies of them, and some or all of the rest.
+
+use anyhow::Result;
+use itertools::Itertools;
+use rand::seq::SliceRandom;
+
+use super::augment::Swaps;
+use super::sampling::Sampler;
+use super::{Example, Job};
+use crate::corpus::Document;
+use crate::digest::stream;
+use crate::model::Tagger;
+use crate::predict::{Head, word_probabilities};
+use crate::text::EncodedText;
+
+/// A model has some doubt about a text if it gives one of its words this chance of being in a mention.
+const DOUBT: f32 = 0.05;
+
+/// Makes a run's epochs, which are all of one size.
+pub(super) struct Epochs<'a> {
+    job: &'a Job<'a>,
+    /// Positions of the examples that every epoch has.
+    always: Vec<usize>,
+    sampler: Option<Sampler>,
+    /// The examples that are copied.
+    originals: Vec<Example<'a>>,
+    swaps: Swaps<'a>,
+}
+
+/// One epoch's texts.
+pub(super) struct Epoch<'a> {
+    examples: Vec<Example<'a>>,
+    copies: Vec<(Document, EncodedText)>,
+    /// Positions in the two, end to end.
+    order: Vec<usize>,
+}
+
+impl<'a> Epochs<'a> {
+    pub fn new(job: &'a Job<'a>) -> Self {
+        let Job { training, settings, .. } = job;
+        let sampler = Sampler::new(training, job.base.architecture.vocabulary, settings);
+        let always =
+            training.iter().positions(|text| sampler.is_none() || !text.mentions.is_empty()).collect();
+        let is_copied =
+            |text: &&Example| settings.augment > 0 && text.is_labelled && !text.mentions.is_empty();
+        let originals = training.iter().filter(is_copied).copied().collect_vec();
+        let swaps = Swaps::new(&originals, job.lexicon.filter(|_| settings.augment > 0), settings);
+        Self { job, always, sampler, originals, swaps }
+    }
+
+    /// The texts in each epoch.
+    pub fn size(&self) -> usize {
+        let sampled = self.sampler.as_ref().map_or(0, |sampler| sampler.size);
+        self.always.len() + sampled + self.originals.len() * self.job.settings.augment as usize
+    }
+
+    /// Whether any epoch can hold each subtoken.
+    pub fn subtokens_read(&self) -> Result<Vec<bool>> {
+        let mut read = vec![false; self.job.base.architecture.vocabulary];
+        let mut mark = |text: &EncodedText| text.ids().for_each(|id| read[id] = true);
+        self.always.iter().for_each(|&at| mark(self.job.training[at].text));
+        for epoch in 0..self.job.settings.epochs as usize {
+            self.candidates(epoch).into_iter().for_each(|at| mark(self.job.training[at].text));
+            self.copies(epoch)?.iter().for_each(|(_, text)| mark(text));
+        }
+        Ok(read)
+    }
+
+    /// The positions of the texts without a mention that `epoch` takes. Collective.
+    pub fn sample(&self, epoch: usize, tagger: &Tagger) -> Result<Vec<usize>> {
+        let (Some(sampler), candidates) = (&self.sampler, self.candidates(epoch)) else {
+            return Ok(Vec::new());
+        };
+        if candidates.len() == sampler.size {
+            return Ok(candidates);
+        }
+        let texts = candidates.iter().map(|&at| self.job.training[at].text).collect_vec();
+        let found = word_probabilities(tagger, &Head::of(self.job.tags), &texts, &self.job.exchange.group)?;
+        // The sort is stable, so the texts that the model is sure of stay in the order drawn.
+        let alarms = (0..texts.len()).map(|text| found.alarm(text).max(DOUBT));
+        let hardest = alarms.zip(candidates).sorted_by(|a, b| b.0.total_cmp(&a.0));
+        Ok(hardest.take(sampler.size).map(|(_, at)| at).collect())
+    }
+
+    /// An untrained model has no opinion, so the first epoch takes all its candidates.
+    fn candidates(&self, epoch: usize) -> Vec<usize> {
+        let times = if epoch == 0 { 1.0 } else { self.job.settings.mining };
+        let draw = |sampler: &Sampler| sampler.draw(epoch, (sampler.size as f64 * times) as usize);
+        self.sampler.as_ref().map(draw).unwrap_or_default()
+    }
+
+    fn copies(&self, epoch: usize) -> Result<Vec<(Document, EncodedText)>> {
+        if self.originals.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut random = stream(("augment", self.job.settings.seed, epoch));
+        let originals = (0..self.job.settings.augment).flat_map(|_| &self.originals);
+        let copies = originals.map(|original| self.swaps.copy(original, &mut random)).collect_vec();
+        let encoded =
+            self.job.encoder.encode(&Vec::from_iter(copies.iter().map(|copy| copy.text.as_str())))?;
+        Ok(copies.into_iter().zip(encoded).collect())
+    }
+
+    /// The epoch of this number, in an order that depends on nothing but it and the seed.
+    pub fn deal(&self, epoch: usize, sample: &[usize]) -> Result<Epoch<'a>> {
+        let examples = self.always.iter().chain(sample).sorted().map(|&at| self.job.training[at]).collect();
+        let mut order = Vec::from_iter(0..self.size());
+        order.shuffle(&mut stream(("order", self.job.settings.seed, epoch)));
+        Ok(Epoch { examples, copies: self.copies(epoch)?, order })
+    }
+}
+
+impl Epoch<'_> {
+    /// The texts of the batch at `position`.
+    pub fn batch(&self, position: usize, size: usize) -> impl Iterator<Item = Example<'_>> {
+        let batch = self.order.chunks(size).nth(position).expect("an epoch has this batch");
+        batch.iter().map(|&at| {
+            self.examples.get(at).copied().unwrap_or_else(|| {
+                let (document, text) = &self.copies[at - self.examples.len()];
+                Example::labelled(document, text)
+            })
+        })
+    }
+}

@@ -1,0 +1,104 @@
+//! Which of the texts without a mention an epoch trains on.
+
+use itertools::Itertools;
+use rand::Rng;
+
+use super::Example;
+use crate::digest::stream;
+use crate::manifest::Settings;
+
+/// Texts' worth of belief that a subtoken is no likelier beside a mention than elsewhere.
+const PRIOR_TEXTS: f64 = 10.0;
+
+/// Draws texts without a mention, favouring those that read like texts with one.
+///
+/// Those are the texts that a tagger gets wrong, and counting subtokens finds them for next to nothing.
+pub(super) struct Sampler {
+    /// Positions among the examples, the most alike first.
+    ranked: Vec<usize>,
+    /// How many an epoch takes.
+    pub size: usize,
+    seed: u64,
+    power: f64,
+}
+
+impl Sampler {
+    /// `None` if an epoch takes every text.
+    pub fn new(examples: &[Example], vocabulary: usize, settings: &Settings) -> Option<Self> {
+        let without = examples.iter().positions(|example| example.mentions.is_empty()).collect_vec();
+        let size = settings.sampled(examples.len() - without.len(), without.len());
+        (size < without.len()).then(|| {
+            let evidence = evidence(examples, vocabulary);
+            let likeness = |at: usize| (subtokens(&examples[at]).map(|id| evidence[id]).sum::<f64>(), at);
+            let ranked = without.into_iter().map(likeness).sorted_by(|a, b| b.0.total_cmp(&a.0));
+            Self {
+                ranked: ranked.map(|(_, at)| at).collect(),
+                size,
+                seed: settings.seed,
+                power: settings.likeness,
+            }
+        })
+    }
+
+    /// `count` different texts in the order drawn, which depends only on the seed and `epoch`.
+    pub fn draw(&self, epoch: usize, count: usize) -> Vec<usize> {
+        let mut random = stream(("sample", self.seed, epoch));
+        // Each text arrives after an exponential wait. Its rate falls with the square of its rank, so
+        // that about two thirds of a sample come from as many of the most alike.
+        let arrivals = self.ranked.iter().enumerate().map(|(rank, &at)| {
+            let wait = -(1.0 - random.random::<f64>()).ln();
+            (wait * (rank as f64 + self.size as f64 / 2.0).powf(self.power), at)
+        });
+        arrivals.k_smallest_by(count, |a, b| a.0.total_cmp(&b.0)).map(|(_, at)| at).collect()
+    }
+}
+
+/// For each subtoken, the log of how much likelier a text that holds it is to have a mention.
+fn evidence(examples: &[Example], vocabulary: usize) -> Vec<f64> {
+    let mut counts = vec![[0.0; 2]; vocabulary];
+    for example in examples {
+        subtokens(example).for_each(|id| counts[id][usize::from(!example.mentions.is_empty())] += 1.0);
+    }
+    let with_mention = examples.iter().filter(|example| !example.mentions.is_empty()).count();
+    let rate = with_mention.max(1) as f64 / examples.len() as f64;
+    let lift =
+        |[without, with]: [f64; 2]| (with + PRIOR_TEXTS * rate) / (with + without + PRIOR_TEXTS) / rate;
+    counts.into_iter().map(|counts| lift(counts).ln()).collect()
+}
+
+fn subtokens<'a>(example: &Example<'a>) -> impl Iterator<Item = usize> + use<'a> {
+    example.text.ids().sorted_unstable().dedup()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::corpus::{CharSpan, Document, Mention};
+    use crate::manifest::Recipe;
+    use crate::text::{EncodedText, Window};
+
+    #[test]
+    fn samples_are_fresh_and_favour_the_texts_like_those_with_a_mention() {
+        // The first 50 have a mention, and the next 100 share a subtoken with them.
+        let mention = Mention { span: CharSpan { start: 0, end: 1 }, label: "DRUG".into() };
+        let texts = Vec::from_iter((0..2000).map(|at| {
+            let window = Window { ids: vec![u32::from(at < 150), 2 + at % 7], roles: Vec::new() };
+            let post =
+                Document { mentions: vec![mention.clone(); usize::from(at < 50)], ..Document::default() };
+            (post, EncodedText { words: Vec::new(), windows: vec![window] })
+        }));
+        let examples = texts.iter().map(|(post, text)| Example::labelled(post, text)).collect_vec();
+        let sampler =
+            |negatives| Sampler::new(&examples, 9, &Settings { negatives, ..Recipe::Default.settings() });
+        assert!(sampler(None).is_none() && sampler(Some(39.0)).is_none());
+
+        let sampler = sampler(Some(2.0)).unwrap();
+        let samples = [0, 1].map(|epoch| sampler.draw(epoch, sampler.size));
+        assert_eq!(samples[0], sampler.draw(0, sampler.size));
+        for sample in &samples {
+            assert!(sample.len() == 100 && sample.iter().all_unique() && sample.iter().all(|&at| at >= 50));
+            assert!((40..75).contains(&sample.iter().filter(|&&at| at < 150).count()), "{sample:?}");
+        }
+        assert!(samples[0].iter().filter(|at| samples[1].contains(at)).count() < 60);
+    }
+}
