@@ -9,7 +9,10 @@ use super::MOST_RUNS;
 use crate::text::{Cleaning, Decoding, Splitting, WordRules};
 
 /// Settings that came after the first release. See [`Settings::hashed`].
-const LATER: [&str; 12] = [
+const LATER: [&str; 15] = [
+    "decoys",
+    "decoy_slots",
+    "decoy_pool",
     "negatives",
     "mining",
     "augment",
@@ -145,6 +148,14 @@ pub struct Settings {
     /// Each layer's rate as a share of the next one's. A negative value instead averages the weights, with that decay.
     #[serde(default = "one")]
     pub layer_decay: f64,
+    /// Words that look like mentions, and are none, put into each copy.
+    #[serde(default)]
+    pub decoys: u32,
+    /// The share of a copy's mentions that become such words.
+    #[serde(default)]
+    pub decoy_slots: f64,
+    /// How many such words there are, if not 4,000.
+    pub decoy_pool: Option<usize>,
 }
 
 fn one() -> f64 {
@@ -247,6 +258,9 @@ impl Recipe {
             teacher: None,
             likeness: two(),
             layer_decay: one(),
+            decoys: 0,
+            decoy_slots: 0.0,
+            decoy_pool: None,
         };
         match self {
             Self::Default => default,

@@ -18,6 +18,18 @@ impl EncodedText {
         self.windows.iter().map(|window| window.ids.len()).sum()
     }
 
+    /// Each word that has subtokens, with their ids.
+    pub fn subtokens_by_word(&self) -> impl Iterator<Item = (CharSpan, &[u32])> {
+        self.windows.iter().flat_map(move |Window { ids, roles }| {
+            roles.iter().enumerate().filter_map(move |(at, &role)| {
+                let Role::First(word) = role else { return None };
+                let more =
+                    roles[at + 1..].iter().take_while(|&&role| role == Role::Continuation(word)).count();
+                Some((self.words[word as usize], &ids[at..=at + more]))
+            })
+        })
+    }
+
     /// The id of each subtoken of each window.
     pub fn ids(&self) -> impl Iterator<Item = usize> {
         self.windows.iter().flat_map(|window| &window.ids).map(|&id| id as usize)

@@ -26,6 +26,33 @@ pub(super) struct Swaps<'a> {
     listed: Option<(&'a str, [Vec<&'a str>; 2])>,
     lexicon_share: f64,
     misspell: f64,
+    pub pool: Vec<String>,
+    decoys: u32,
+    slots: f64,
+}
+
+pub fn decoys(
+    examples: &[Example],
+    lexicon: Option<&Lexicon>,
+    vocabulary: usize,
+    count: usize,
+) -> Vec<String> {
+    let likeness = super::likeness::Likeness::new(examples, vocabulary);
+    let mentioned =
+        examples.iter().flat_map(|of| of.mentions.iter().filter_map(|mention| mention.span.of(of.source)));
+    let names = mentioned.chain(lexicon.iter().flat_map(|lexicon| &lexicon.names).map(String::as_str));
+    let names: std::collections::HashSet<_> =
+        names.flat_map(str::split_whitespace).map(str::to_lowercase).collect();
+    let words = examples
+        .iter()
+        .flat_map(|of| likeness.of_words(of).map(move |(word, likeness)| (likeness, word, of.source)));
+    let words = words.sorted_by(|a, b| b.0.total_cmp(&a.0)).filter_map(|(_, word, source)| word.of(source));
+    words
+        .map(str::to_lowercase)
+        .filter(|word| word.chars().all(char::is_alphabetic) && !names.contains(word))
+        .unique()
+        .take(count)
+        .collect()
 }
 
 impl<'a> Swaps<'a> {
@@ -42,19 +69,42 @@ impl<'a> Swaps<'a> {
             };
             (label.as_str(), [of(1..=1), of(2..=MOST_PARTS)])
         });
-        Self { seen, listed, lexicon_share: settings.lexicon_share, misspell: settings.misspell }
+        Self {
+            seen,
+            listed,
+            lexicon_share: settings.lexicon_share,
+            misspell: settings.misspell,
+            pool: Vec::new(),
+            decoys: settings.decoys,
+            slots: settings.decoy_slots,
+        }
     }
 
     /// `example` with every mention swapped. Of mentions that overlap, the first is.
     pub fn copy(&self, example: &Example, random: &mut impl Rng) -> Document {
         let source = example.source.chars().collect_vec();
         let (mut text, mut mentions, mut taken) = (Vec::new(), Vec::new(), 0);
-        let longest_first = |mention: &&Mention| (mention.span.start, std::cmp::Reverse(mention.span.end));
-        for Mention { span, label } in example.mentions.iter().sorted_by_key(longest_first) {
+        let mut places =
+            example.mentions.iter().map(|mention| (mention.span, Some(&mention.label))).collect_vec();
+        if self.decoys > 0 {
+            let others = example
+                .text
+                .words
+                .iter()
+                .filter(|&&word| word.end - word.start > 3 && !example.has_mention_at(word))
+                .collect_vec();
+            places.extend(others.choose_multiple(random, self.decoys as usize).map(|&&word| (word, None)));
+        }
+        places.sort_by_key(|(span, _)| (span.start, std::cmp::Reverse(span.end)));
+        for (span, label) in places {
             let Some(between) = source.get(taken..span.start as usize) else { continue };
             taken = span.end as usize;
             text.extend(between);
             let (start, old) = (text.len() as u32, String::from_iter(&source[span.start as usize..taken]));
+            let Some(label) = label.filter(|_| self.slots == 0.0 || !random.random_bool(self.slots)) else {
+                text.extend(cased_like(&old, self.pool.choose(random).unwrap_or(&old)).chars());
+                continue;
+            };
             text.extend(self.name(&old, label, random));
             mentions.push(Mention { span: CharSpan { start, end: text.len() as u32 }, label: label.clone() });
         }

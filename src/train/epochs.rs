@@ -44,7 +44,15 @@ impl<'a> Epochs<'a> {
         let is_copied =
             |text: &&Example| settings.augment > 0 && text.is_labelled && !text.mentions.is_empty();
         let originals = training.iter().filter(is_copied).copied().collect_vec();
-        let swaps = Swaps::new(&originals, job.lexicon.filter(|_| settings.augment > 0), settings);
+        let mut swaps = Swaps::new(&originals, job.lexicon.filter(|_| settings.augment > 0), settings);
+        if settings.decoys > 0 || settings.decoy_slots > 0.0 {
+            swaps.pool = super::augment::decoys(
+                training,
+                job.lexicon,
+                job.base.architecture.vocabulary,
+                settings.decoy_pool.unwrap_or(4000),
+            );
+        }
         Self { job, always, sampler, originals, swaps }
     }
 

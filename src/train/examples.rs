@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use crate::corpus::{Document, Mention};
+use crate::corpus::{CharSpan, Document, Mention};
 use crate::manifest::{LossOver, Settings};
 use crate::model::Sequence;
 use crate::text::{EncodedText, Role, Tag, TagSet};
@@ -27,6 +27,10 @@ pub struct Example<'a> {
 impl<'a> Example<'a> {
     pub fn labelled(document: &'a Document, text: &'a EncodedText) -> Self {
         Self { source: &document.text, text, mentions: &document.mentions, is_labelled: true, lesson: None }
+    }
+
+    pub fn has_mention_at(&self, word: CharSpan) -> bool {
+        self.mentions.iter().any(|Mention { span, .. }| span.start < word.end && word.start < span.end)
     }
 
     /// One sequence for each window.
@@ -80,7 +84,6 @@ pub(super) fn share<'s, 'a>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::corpus::CharSpan;
     use crate::manifest::Recipe;
     use crate::text::Window;
 

@@ -5,6 +5,7 @@ mod epochs;
 mod examples;
 mod graphs;
 mod judge;
+mod likeness;
 mod resume;
 mod run;
 mod sampling;

@@ -4,15 +4,11 @@ use itertools::Itertools;
 use rand::Rng;
 
 use super::Example;
+use super::likeness::Likeness;
 use crate::digest::stream;
 use crate::manifest::Settings;
 
-/// Texts' worth of belief that a subtoken is no likelier beside a mention than elsewhere.
-const PRIOR_TEXTS: f64 = 10.0;
-
 /// Draws texts without a mention, favouring those that read like texts with one.
-///
-/// Those are the texts that a tagger gets wrong, and counting subtokens finds them for next to nothing.
 pub(super) struct Sampler {
     /// Positions among the examples, the most alike first.
     ranked: Vec<usize>,
@@ -28,8 +24,8 @@ impl Sampler {
         let without = examples.iter().positions(|example| example.mentions.is_empty()).collect_vec();
         let size = settings.sampled(examples.len() - without.len(), without.len());
         (size < without.len()).then(|| {
-            let evidence = evidence(examples, vocabulary);
-            let likeness = |at: usize| (subtokens(&examples[at]).map(|id| evidence[id]).sum::<f64>(), at);
+            let likeness = Likeness::new(examples, vocabulary);
+            let likeness = |at: usize| (likeness.of_text(&examples[at]), at);
             let ranked = without.into_iter().map(likeness).sorted_by(|a, b| b.0.total_cmp(&a.0));
             Self {
                 ranked: ranked.map(|(_, at)| at).collect(),
@@ -53,39 +49,31 @@ impl Sampler {
     }
 }
 
-/// For each subtoken, the log of how much likelier a text that holds it is to have a mention.
-fn evidence(examples: &[Example], vocabulary: usize) -> Vec<f64> {
-    let mut counts = vec![[0.0; 2]; vocabulary];
-    for example in examples {
-        subtokens(example).for_each(|id| counts[id][usize::from(!example.mentions.is_empty())] += 1.0);
-    }
-    let with_mention = examples.iter().filter(|example| !example.mentions.is_empty()).count();
-    let rate = with_mention.max(1) as f64 / examples.len() as f64;
-    let lift =
-        |[without, with]: [f64; 2]| (with + PRIOR_TEXTS * rate) / (with + without + PRIOR_TEXTS) / rate;
-    counts.into_iter().map(|counts| lift(counts).ln()).collect()
-}
-
-fn subtokens<'a>(example: &Example<'a>) -> impl Iterator<Item = usize> + use<'a> {
-    example.text.ids().sorted_unstable().dedup()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::corpus::{CharSpan, Document, Mention};
     use crate::manifest::Recipe;
-    use crate::text::{EncodedText, Window};
+    use crate::text::{EncodedText, Role, Window};
 
     #[test]
     fn samples_are_fresh_and_favour_the_texts_like_those_with_a_mention() {
         // The first 50 have a mention, and the next 100 share a subtoken with them.
         let mention = Mention { span: CharSpan { start: 0, end: 1 }, label: "DRUG".into() };
         let texts = Vec::from_iter((0..2000).map(|at| {
-            let window = Window { ids: vec![u32::from(at < 150), 2 + at % 7], roles: Vec::new() };
+            let window = Window {
+                ids: vec![u32::from(at < 150), 2 + at % 7],
+                roles: vec![Role::First(0), Role::First(1)],
+            };
             let post =
                 Document { mentions: vec![mention.clone(); usize::from(at < 50)], ..Document::default() };
-            (post, EncodedText { words: Vec::new(), windows: vec![window] })
+            (
+                post,
+                EncodedText {
+                    words: vec![mention.span, CharSpan { start: 2, end: 3 }],
+                    windows: vec![window],
+                },
+            )
         }));
         let examples = texts.iter().map(|(post, text)| Example::labelled(post, text)).collect_vec();
         let sampler =
