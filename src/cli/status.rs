@@ -97,7 +97,8 @@ impl<'a> RunStatus<'a> {
     fn of(run: &'a PlannedRun, allowance: Allowance, plan: &Plan, store: &Store) -> Result<Self> {
         let mut status = Self::waiting(&run.spec.name, run.spec.settings.epochs);
         let (progress, record) = (store.progress(&run.id), store.run(&run.id)?);
-        status.failure = store.failure(&run.id)?;
+        let is_dropped = progress.clone().and_then(|progress| allowance.at_drop(progress)).is_some();
+        status.failure = store.failure(&run.id)?.filter(|_| !is_dropped);
         let mut splits = plan.test.iter().chain([&run.validation]);
         let has_predicted = splits.all(|split| store.has_probabilities(&run.id, &split.texts));
         status.state = match (&record, &progress) {
@@ -105,7 +106,7 @@ impl<'a> RunStatus<'a> {
             _ if store.is_claimed(&run.id) => RUNNING,
             (Some(_), _) if has_predicted => "done",
             (None, None) => status.state,
-            (None, _) if allowance.is_dropped() => "dropped",
+            (None, _) if is_dropped => "dropped",
             (None, Some(progress)) if allowance == Allowance::Until(progress.epochs.len()) => "paused",
             _ => "interrupted",
         };
@@ -115,7 +116,7 @@ impl<'a> RunStatus<'a> {
         if let Some((epochs, speed, left)) = finished.or(under_way) {
             (status.epochs_done, status.best_dev_f1) = (epochs.len(), best_f1(&epochs));
             (status.train_texts_per_second, status.seconds_left) =
-                (Some(speed), left.filter(|_| status.failure.is_none() && !allowance.is_dropped()));
+                (Some(speed), left.filter(|_| status.failure.is_none() && !is_dropped));
         }
         Ok(status)
     }

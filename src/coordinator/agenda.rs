@@ -1,7 +1,7 @@
 //! The work that can be done now. Halving and students make some runs wait for others.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -42,7 +42,7 @@ impl<'a> Agenda<'a> {
     ) -> Result<Vec<Order>> {
         let Self { plan, store, .. } = self;
         let allowances = report::allowances_given(store, plan, &|run| failed.contains(run))?;
-        let (mut orders, mut results) = (Vec::new(), None);
+        let (mut orders, mut students) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for (at, run) in
             plan.runs.iter().enumerate().filter(|(_, run)| wanted(run) && !failed.contains(&run.id))
         {
@@ -55,15 +55,18 @@ impl<'a> Agenda<'a> {
             match &run.spec.settings.teacher {
                 _ if self.is_met(&order) => {}
                 Some(teacher) if !store.is_finished(&run.id) => {
-                    let results = match &results {
-                        Some(results) => results,
-                        None => results.insert(report::evaluate(store, plan)?),
-                    };
-                    let teacher = System::named(teacher, results, plan);
-                    orders
-                        .extend(teacher.map(|teacher| self.for_student(order, &teacher)).unwrap_or_default());
+                    students.entry(teacher).or_default().push(order)
                 }
                 _ => orders.push(order),
+            }
+        }
+        if !students.is_empty() {
+            // A run that failed may yet be trained and win a cut, so a teacher waits for it.
+            let results = report::evaluate_without_forfeits(store, plan)?;
+            for (teacher, students) in students {
+                let teacher = System::named(teacher, &results, plan);
+                orders
+                    .extend(teacher.map(|teacher| self.for_students(students, &teacher)).unwrap_or_default());
             }
         }
         orders.sort_by_key(|order| Reverse((order.teaches, order.epochs)));
@@ -75,8 +78,8 @@ impl<'a> Agenda<'a> {
             .collect())
     }
 
-    /// The student's own order once its teacher has read what it learns from, and until then the teacher's.
-    fn for_student(self, order: Order, teacher: &System) -> Vec<Order> {
+    /// The students' own orders once their teacher has read what they learn from, and until then the teacher's.
+    fn for_students(self, students: Vec<Order>, teacher: &System) -> Vec<Order> {
         let teach = |(_, member): &(f64, &PlannedRun)| Order {
             run: self.plan.runs.iter().position(|run| run.id == member.id).expect("it is of this plan"),
             epochs: member.spec.settings.epochs as usize,
@@ -84,8 +87,9 @@ impl<'a> Agenda<'a> {
             teacher: Vec::new(),
         };
         let unread = teacher.members.iter().map(teach).filter(|order| !self.is_met(order)).collect_vec();
-        let teacher = teacher.members.iter().map(|(weight, run)| (*weight, run.id.clone())).collect();
-        if unread.is_empty() { vec![Order { teacher, ..order }] } else { unread }
+        let teacher = teacher.members.iter().map(|(weight, run)| (*weight, run.id.clone())).collect_vec();
+        let taught = students.into_iter().map(|order| Order { teacher: teacher.clone(), ..order });
+        if unread.is_empty() { taught.collect() } else { unread }
     }
 
     pub fn run(self, order: &Order) -> &'a PlannedRun {

@@ -206,7 +206,12 @@ impl Data {
         };
         let mut warnings = self.notes.clone();
         let judged = [("dev", Some(&self.dev)), ("test", self.test.as_ref())];
-        let trained = [("train", &self.train), ("extra", &self.extra), ("dev", &self.dev)];
+        let trained = [
+            ("train", &self.train),
+            ("extra", &self.extra),
+            ("dev", &self.dev),
+            ("unlabelled", &self.unlabelled),
+        ];
         for ((name, judged), (source, trained)) in judged.into_iter().cartesian_product(trained) {
             let matters = source != "dev" || (name == "test" && !self.folds.is_empty());
             let shared = judged

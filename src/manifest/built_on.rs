@@ -1,5 +1,7 @@
 //! What builds on an ensemble or run by name: a `[[cascade]]` section, and a student's `teacher`.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -48,23 +50,32 @@ impl Systems<'_> {
             search: None,
             screen: None,
         };
-        let found = ensembles.clone().find(|ensemble| ensemble.name == name).cloned();
-        found.or_else(|| self.run(name).map(alone)).ok_or_else(|| {
+        if let Some(ensemble) = ensembles.clone().find(|ensemble| ensemble.name == name) {
+            return Ok(ensemble.clone());
+        }
+        let run = self.run(name)?.ok_or_else(|| {
             let known =
                 ensembles.map(|ensemble| &*ensemble.name).chain(self.runs.iter().map(|run| &*run.name));
             Diagnostic::new(format!("there is no ensemble or run \"{}\"", shown(name))).suggest(name, known)
-        })
+        });
+        run.map(alone)
     }
 
     /// What a table's row may be of.
     pub fn rows(self, has_lexicon: bool) -> Vec<String> {
-        let runs = self.runs.iter().flat_map(|run| [Some(run.name.clone()), run.over_seeds()]).flatten();
+        let runs =
+            self.runs.iter().flat_map(|run| [Some(run.name.clone()), run.over_seeds.clone()]).flatten();
         let ensembles = self.ensembles.iter().map(|ensemble| ensemble.name.clone());
         runs.chain(ensembles).chain(has_lexicon.then(|| DICTIONARY.to_owned())).unique().collect()
     }
 
-    fn run(&self, name: &str) -> Option<&RunSpec> {
-        self.runs.iter().find(|run| run.name == name)
+    /// The run of this name, which must be sure to be trained.
+    fn run(&self, name: &str) -> Result<Option<&RunSpec>, Diagnostic> {
+        match self.runs.iter().find(|run| run.name == name) {
+            Some(run) if run.settings.halving.is_some() => Err(Diagnostic::new(format!("halving may drop \"{name}\""))
+                .help("name a run of a sweep without `halving`; an [[ensemble]] of a sweep has the runs that are kept")),
+            run => Ok(run),
+        }
     }
 
     /// Reads a `[[cascade]]` that fits the schema.
@@ -72,7 +83,7 @@ impl Systems<'_> {
         let CascadeSection { name, screen, of, recall } = node.deserialize()?;
         let full = self.named(&of).map_err(|problem| problem.at(node.nearest("of").location.clone()))?;
         let written = node.nearest("screen");
-        match self.run(&screen).map(|run| run.part) {
+        match self.run(&screen).map_err(|problem| problem.at(written.location.clone()))?.map(|run| run.part) {
             Some(Part::Whole | Part::Bootstrap(_)) => {
                 Ok(EnsembleSpec { name, screen: Some(Screen { run: screen, recall }), ..full })
             }
@@ -92,7 +103,8 @@ impl Systems<'_> {
                 .help(help))
         };
         let teacher = self.named(name)?;
-        let members = self.runs.iter().filter(|run| teacher.runs.contains(&run.name)).collect_vec();
+        let names: HashSet<_> = teacher.runs.iter().collect();
+        let members = self.runs.iter().filter(|run| names.contains(&run.name)).collect_vec();
         if members.iter().any(|run| run.settings.teacher.is_some()) {
             refuse("that has a teacher too", "give `teacher` in the student's own [[sweep]]")
         } else if members.iter().chain([&&*student]).any(|run| run.settings.folds.is_some()) {

@@ -112,10 +112,13 @@ impl<'a> Grid<'a> {
         let settings: Settings = serde_json::from_value(settings.into())
             .map_err(|error| self.sweep.problem(format!("is not valid: {error}")))?;
 
-        let name = [self.name]
-            .into_iter()
-            .chain(choices.iter().filter_map(|choice| choice.part.as_deref()))
-            .join("-");
+        let name_without = |key: &str| {
+            let parts =
+                choices.iter().filter(|choice| choice.key != key).filter_map(|choice| choice.part.as_deref());
+            [self.name].into_iter().chain(parts).join("-")
+        };
+        let name = name_without("");
+        let over_seeds = Some(name_without("seed")).filter(|shorter| *shorter != name);
         let parts = match (settings.folds, settings.bootstraps) {
             (Some(folds), _) => (0..folds).map(Part::Fold).collect(),
             (_, Some(samples)) => (0..samples).map(Part::Bootstrap).collect(),
@@ -126,6 +129,7 @@ impl<'a> Grid<'a> {
             name: if alone { name.clone() } else { names::of_run(&name, part) },
             sweep: self.name.to_owned(),
             cell: name.clone(),
+            over_seeds: over_seeds.clone(),
             axes: axes.to_vec(),
             settings: settings.clone(),
             part,

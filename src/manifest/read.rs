@@ -80,7 +80,7 @@ impl Manifest {
         let hashed = |run: &RunSpec| {
             // These change only how a run is carried out.
             let settings = Settings { token_budget: None, save_every_seconds: 0.0, ..run.settings.clone() };
-            let mut run = json!(run);
+            let mut run = json!(RunSpec { over_seeds: None, ..run.clone() });
             run["settings"] = settings.hashed().into();
             run
         };
@@ -223,6 +223,8 @@ impl<'a> Reader<'a> {
 
     fn check_teachers(&mut self, systems: Systems, written: &Written) {
         let students = systems.runs.iter().filter_map(|run| Some((run, run.settings.teacher.as_ref()?)));
+        let students =
+            students.unique_by(|(run, teacher)| (*teacher, run.settings.folds, run.settings.word_rules()));
         let checked =
             students.filter_map(|(run, teacher)| Some((run, systems.check_teacher(run, teacher).err()?)));
         let problems = checked.map(|(run, problem)| problem.at(location(written, run, "teacher")));

@@ -13,21 +13,13 @@ pub struct RunSpec {
     pub sweep: String,
     /// The name of the run's cell of the grid, which its fellow folds or bootstraps share.
     pub cell: String,
+    /// If the seed is an axis, the name of the cell without it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub over_seeds: Option<String>,
     /// The settings that the sweep varies, in the manifest's order.
     pub axes: Vec<String>,
     pub settings: Settings,
     pub part: Part,
-}
-
-impl RunSpec {
-    /// If the seed is an axis, the name of the cell without it.
-    pub fn over_seeds(&self) -> Option<String> {
-        let rest =
-            self.cell.strip_prefix(&self.sweep).filter(|_| self.axes.iter().any(|axis| axis == "seed"))?;
-        let rest = format!("{rest}-");
-        let (before, after) = rest.rsplit_once(&format!("-seed{}-", self.settings.seed))?;
-        format!("{}{before}-{after}", self.sweep).strip_suffix('-').map(str::to_owned)
-    }
 }
 
 /// The texts that a run trains on, besides the extra corpus. Folds and bootstraps count from 0.

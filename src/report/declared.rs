@@ -23,7 +23,7 @@ pub fn table(spec: &TableSpec, results: &Results) -> Result<Table> {
             let cell = match column {
                 Column::Score { split, matching, measure } => {
                     let on = split.or(row.split).unwrap_or(spec.split);
-                    shown.extend(subject.scores(on).map(|_| on));
+                    shown.extend(subject.has_scores(on).then_some(on));
                     match subject {
                         Subject::Seeds(seeds) => seeds.cell(on, *matching, *measure, spec.digits),
                         _ => Cell::score(subject.scores(on), *matching, *measure, spec.digits),
@@ -37,7 +37,7 @@ pub fn table(spec: &TableSpec, results: &Results) -> Result<Table> {
                 ..cell
             });
         }
-        let labels = explained_labels(&mut table, spec, row, subject, &shown);
+        let labels = explained_labels(&mut table, spec, row, subject, results, &shown);
         table.push(&labels, cells);
     }
     if columns.iter().any(|column| matches!(column, Column::Score { matching: Matching::OneToOne, .. })) {
@@ -71,15 +71,24 @@ impl<'a> Subject<'a> {
         }
     }
 
-    /// An ensemble has the settings on which its members agree.
-    fn setting(self, key: &str, results: &Results) -> String {
+    fn has_scores(self, on: ScoredOn) -> bool {
+        if let Self::Seeds(seeds) = self { seeds.spreads(on).is_some() } else { self.scores(on).is_some() }
+    }
+
+    /// The runs behind it.
+    fn runs(self, results: &Results) -> Vec<&RunResult> {
         let names = match self {
             Self::Run(run) => std::slice::from_ref(&run.name),
             Self::Ensemble(ensemble) => &ensemble.members,
             Self::Seeds(seeds) => &seeds.runs,
             Self::Dictionary(_) => &[],
         };
-        let runs = names.iter().filter_map(|name| results.run(name)).collect_vec();
+        names.iter().filter_map(|name| results.run(name)).collect()
+    }
+
+    /// An ensemble has the settings on which its members agree.
+    fn setting(self, key: &str, results: &Results) -> String {
+        let runs = self.runs(results);
         let shared = runs.iter().map(|run| run.settings.by_key().remove(key)).all_equal_value();
         setting(&shared.ok().flatten().unwrap_or_default())
     }
@@ -91,6 +100,7 @@ fn explained_labels(
     spec: &TableSpec,
     row: &RowSpec,
     subject: Subject,
+    results: &Results,
     shown: &[ScoredOn],
 ) -> Vec<String> {
     let mut labels = row.labels.clone().unwrap_or_else(|| vec![row.of.clone()]);
@@ -99,13 +109,7 @@ fn explained_labels(
     match subject {
         Subject::Seeds(_) => table.note(SEEDS_NOTE),
         Subject::Dictionary(_) => {}
-        Subject::Run(run) => {
-            flags.extend(run.flag());
-            if run.dev_is_held_out_fold && shown.contains(&ScoredOn::Dev) {
-                flags.push(HELD_OUT_FOLD);
-                table.note(HELD_OUT_FOLD_NOTE);
-            }
-        }
+        Subject::Run(run) => flags.extend(run.flag()),
         Subject::Ensemble(ensemble) => {
             flags.extend(ensemble.flag());
             if shown.contains(&ScoredOn::OutOfFold) {
@@ -128,6 +132,15 @@ fn explained_labels(
                 ));
             }
         }
+    }
+    let runs = subject.runs(results);
+    let is_fold = !matches!(subject, Subject::Ensemble(_)) && runs.iter().any(|run| run.dev_is_held_out_fold);
+    if is_fold && shown.contains(&ScoredOn::Dev) {
+        flags.push(HELD_OUT_FOLD);
+        table.note(HELD_OUT_FOLD_NOTE);
+    }
+    if runs.iter().any(|run| run.chose_threshold()) && shown.iter().any(|&on| on != ScoredOn::Test) {
+        table.note(THRESHOLD_NOTE);
     }
     // A transposed table joins equal labels of its columns, all but the last.
     let last = labels.iter().rposition(|label| !label.is_empty()).unwrap_or(0);

@@ -54,8 +54,8 @@ pub(super) fn result(evaluator: &Evaluator, spec: &EnsembleSpec) -> Result<Ensem
     let members: Vec<Member> = slots.iter().map(|slot| best(evaluator, slot, &runs)).try_collect()?;
     let weights = match &spec.search {
         Some(search) => {
-            let (weights, cross_validated) = searched(evaluator, &members, search)?;
-            result.cross_validated = spec.screen.is_none().then_some(cross_validated);
+            let (weights, cross_validated) = searched(evaluator, &members, search, None)?;
+            result.cross_validated = Some(cross_validated);
             weights
         }
         None => spec.weights.clone().unwrap_or_else(|| vec![1.0; members.len()]),
@@ -68,6 +68,10 @@ pub(super) fn result(evaluator: &Evaluator, spec: &EnsembleSpec) -> Result<Ensem
     if let Some(Screen { run, recall }) = &spec.screen {
         let screen = set_screen(evaluator, &system, runs[&**run], *recall)?;
         (system.screen, result.screen) = (Some((screen.threshold, runs[&**run])), Some(screen));
+        let search = spec.search.filter(|_| !system.has_folds());
+        let screened =
+            search.map(|search| searched(evaluator, &members, &search, system.screen)).transpose()?;
+        result.cross_validated = screened.map(|(_, scores)| scores);
     }
     let held_out = if system.has_folds() { &mut result.out_of_fold } else { &mut result.dev };
     // Some of the folds would be scored on part of the texts, yet look like all of them.
@@ -125,9 +129,15 @@ fn best<'a>(evaluator: &Evaluator, slot: &Slot, runs: &HashMap<&str, &'a Planned
 }
 
 /// The best weights on held-out texts, and the cross-validated scores of searching for them.
-fn searched(evaluator: &Evaluator, members: &[Member], search: &Search) -> Result<(Vec<f64>, Scores)> {
+/// The scores are behind any screen, which changes no weight.
+fn searched(
+    evaluator: &Evaluator,
+    members: &[Member],
+    search: &Search,
+    screen: Option<(f32, &PlannedRun)>,
+) -> Result<(Vec<f64>, Scores)> {
     let (store, seed) = (evaluator.store, evaluator.plan.seed);
-    let all = System::mean(&members.concat());
+    let all = System { screen, ..System::mean(&members.concat()) };
     let splits = all.held_out().context("no texts to search on: the members held out different ones")?;
     evaluator.cached(("search", search, &splits), &all, || {
         let gold = system::gold(store, &splits)?;
@@ -135,7 +145,8 @@ fn searched(evaluator: &Evaluator, members: &[Member], search: &Search) -> Resul
             members.iter().map(|member| held_out_probabilities(store, member)).try_collect()?;
         let (loaded, parts) = (loaded.iter().collect_vec(), ensemble::cross_validation_parts(&gold, seed));
         let found = ensemble::search(&loaded, &gold, &parts, ensemble::trials(search, members.len(), seed))?;
-        let predicted = found.cross_validated(&loaded, &parts)?;
+        let mut predicted = found.cross_validated(&loaded, &parts)?;
+        all.apply_screen(store, &evaluator.plan.dev.texts, &mut predicted)?;
         Ok((found.weights, evaluator.scores(&Answers { gold, predicted })))
     })
 }

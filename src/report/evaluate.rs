@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::{
     Allowance, Answers, DictionaryResult, Results, RunResult, RunState, SeedsResult, System, allowances,
-    ensembles,
+    allowances_given, ensembles,
 };
 use crate::digest::Digest;
 use crate::score::{Scores, score_with_intervals};
@@ -21,12 +21,17 @@ const ARITHMETIC: u32 = 1;
 
 /// The results of `plan`, from whatever the store has of it.
 pub fn evaluate(store: &Store, plan: &Plan) -> Result<Results> {
-    Evaluator::new(store, plan, true)?.results()
+    Evaluator::new(store, plan, allowances(store, plan)?, true)?.results()
+}
+
+/// The same, but with no cut of halving made while a run has failed short of it.
+pub fn evaluate_without_forfeits(store: &Store, plan: &Plan) -> Result<Results> {
+    Evaluator::new(store, plan, allowances_given(store, plan, &|_| false)?, true)?.results()
 }
 
 /// The same results as [`evaluate`], with nothing added to the cache.
 pub fn evaluate_read_only(store: &Store, plan: &Plan) -> Result<Results> {
-    Evaluator::new(store, plan, false)?.results()
+    Evaluator::new(store, plan, allowances(store, plan)?, false)?.results()
 }
 
 pub(super) struct Evaluator<'a> {
@@ -41,14 +46,14 @@ pub(super) struct Evaluator<'a> {
 }
 
 impl<'a> Evaluator<'a> {
-    fn new(store: &'a Store, plan: &'a Plan, fills_cache: bool) -> Result<Self> {
+    fn new(store: &'a Store, plan: &'a Plan, allowances: Vec<Allowance>, fills_cache: bool) -> Result<Self> {
         let mut finished = HashMap::new();
         // A run whose model is stored may still be predicting.
         for run in plan.runs.iter().filter(|run| store.has_probabilities(&run.id, &run.validation.texts)) {
             finished.extend(store.run(&run.id)?.map(|record| (&run.id, record)));
         }
         let models = plan.runs.iter().map(|run| run.spec.settings.model.as_str()).collect();
-        let allowances = plan.runs.iter().map(|run| &*run.spec.name).zip(allowances(store, plan)?).collect();
+        let allowances = plan.runs.iter().map(|run| &*run.spec.name).zip(allowances).collect();
         Ok(Self { store, plan, finished, allowances, models, fills_cache })
     }
 
@@ -77,19 +82,19 @@ impl<'a> Evaluator<'a> {
     fn run(&self, run: &PlannedRun) -> Result<RunResult> {
         let (record, system) = (self.finished.get(&run.id), System::mean(&[run]));
         let allowance = self.allowances[&*run.spec.name];
+        let dropped = self.store.progress(&run.id).and_then(|progress| allowance.at_drop(progress));
         let (state, dev, test) = match record {
             Some(_) => (RunState::Finished, self.held_out_scores(&system)?, self.test_scores(&system)?),
+            None if dropped.is_some() => (RunState::Dropped, None, None),
             None if self.store.failure(&run.id)?.is_some() => (RunState::Failed, None, None),
-            None if allowance.is_dropped() => (RunState::Dropped, None, None),
             None => (RunState::NotRun, None, None),
         };
         let mut settings = run.spec.settings.clone();
         settings.model = publishable(&settings.model, &self.models);
         settings.tokenizer = settings.tokenizer.as_deref().map(|name| publishable(name, &self.models));
-        let mut epochs = record.map_or(Vec::new(), |record| record.epochs.clone());
-        if let Some(progress) = self.store.progress(&run.id).filter(|_| state == RunState::Dropped) {
-            epochs.extend(progress.epochs.into_iter().take(allowance.epochs(&run.spec)));
-        }
+        let finished = record.map(|record| (record.epochs.clone(), record.stints.clone()));
+        let (epochs, stints) =
+            finished.or(dropped.map(|dropped| (dropped.epochs, dropped.stints))).unwrap_or_default();
         Ok(RunResult {
             name: run.spec.name.clone(),
             sweep: run.spec.sweep.clone(),
@@ -110,7 +115,7 @@ impl<'a> Evaluator<'a> {
             settings,
             revision: run.revision.clone(),
             version: record.map(|record| record.version.clone()),
-            stints: record.map_or(Vec::new(), |record| record.stints.clone()),
+            stints,
         })
     }
 

@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use crate::digest::Digest;
 use crate::manifest::RunSpec;
-use crate::store::{EpochRecord, Plan, Store};
+use crate::store::{EpochRecord, Plan, Progress, Store};
 
 /// How far a run may train, as things stand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +33,13 @@ impl Allowance {
 
     pub fn is_dropped(self) -> bool {
         matches!(self, Self::Dropped(_))
+    }
+
+    /// `progress` up to the cut, if the run reached that and lost.
+    pub fn at_drop(self, mut progress: Progress) -> Option<Progress> {
+        let Self::Dropped(epochs) = self else { return None };
+        progress.epochs.truncate(epochs);
+        (progress.epochs.len() == epochs).then_some(progress)
     }
 }
 
@@ -99,7 +106,7 @@ impl Entrant<'_> {
 /// The seeds, folds and bootstraps of one cell contend together, by their mean.
 fn race(entrants: &[Entrant], factor: usize, allowances: &mut [Allowance]) {
     let by_cell =
-        entrants.iter().into_group_map_by(|run| run.spec.over_seeds().unwrap_or(run.spec.cell.clone()));
+        entrants.iter().into_group_map_by(|run| run.spec.over_seeds.as_ref().unwrap_or(&run.spec.cell));
     let mut contenders = by_cell.into_values().collect_vec();
     let rungs = |parts: usize| entrants.iter().map(move |run| run.rung(parts));
     let all_parts = (1..=contenders.len().ilog(factor)).rev().map(|cuts_left| factor.pow(cuts_left));

@@ -28,7 +28,7 @@ use itertools::Itertools;
 use crate::atomic;
 use crate::store::Plan;
 pub use errors::{Finding, Post, Seen, Verdict};
-pub use evaluate::{evaluate, evaluate_read_only};
+pub use evaluate::{evaluate, evaluate_read_only, evaluate_without_forfeits};
 pub use halving::{Allowance, allowances, allowances_given};
 pub use html::errors_page;
 pub use model_card::model_card;

@@ -7,7 +7,7 @@ use super::table::{Cell, DASH, Table, under};
 use super::wording::*;
 use super::{Results, RunState, formats};
 use crate::diagnostic::MOST_SHOWN;
-use crate::manifest::{DICTIONARY, Matching, Measure, ScoredOn, Threshold};
+use crate::manifest::{DICTIONARY, Matching, Measure, ScoredOn};
 use crate::score::Scores;
 
 pub const DIGITS: usize = 3;
@@ -98,7 +98,7 @@ pub fn main_tables(results: &Results) -> Vec<Table> {
     for run in &results.runs {
         if run.state == RunState::Dropped {
             held_out.note(DROPPED_NOTE);
-        } else if run.dev.is_some() && matches!(run.settings.threshold, Threshold::Chosen(_)) {
+        } else if run.chose_threshold() {
             held_out.note(THRESHOLD_NOTE);
         }
     }

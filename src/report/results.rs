@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::SeedsResult;
 use crate::digest::Digest;
-use crate::manifest::{Method, Part, ScoredOn, Settings};
+use crate::manifest::{Method, Part, ScoredOn, Settings, Threshold};
 use crate::score::Scores;
 use crate::store::{EpochRecord, Stint};
 
@@ -85,6 +85,11 @@ pub struct RunResult {
 impl RunResult {
     pub fn scores(&self, on: ScoredOn) -> Option<&Scores> {
         on.pick(&self.dev, &self.test)
+    }
+
+    /// Whether its threshold was chosen on the texts behind `dev`.
+    pub fn chose_threshold(&self) -> bool {
+        self.dev.is_some() && matches!(self.settings.threshold, Threshold::Chosen(_))
     }
 
     /// What a reader must know before trusting its row.

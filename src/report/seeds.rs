@@ -36,8 +36,11 @@ pub struct Spread {
 impl SeedsResult {
     /// `runs` are those of `plan`, in its order.
     pub(super) fn all(plan: &Plan, runs: &[RunResult]) -> Vec<Self> {
-        let named =
-            plan.runs.iter().zip(runs).filter_map(|(planned, run)| Some((planned.spec.over_seeds()?, run)));
+        let named = plan
+            .runs
+            .iter()
+            .zip(runs)
+            .filter_map(|(planned, run)| Some((planned.spec.over_seeds.clone()?, run)));
         let groups: HashMap<String, Vec<&RunResult>> = named.clone().into_group_map();
         let of = |name: String| {
             let runs = &groups[&name];

@@ -137,13 +137,19 @@ impl<'a> System<'a> {
             self.members.iter().map(|(_, run)| store.probabilities(&run.id, texts)).try_collect()?;
         let weighted = self.members.iter().map(|(weight, _)| *weight).zip(&loaded).collect_vec();
         let mut found = ensemble::combine(self.method, &weighted)?;
+        self.apply_screen(store, texts, &mut found)?;
+        Ok(found)
+    }
+
+    /// Empties what was `found` in the texts that a cascade's screen does not pass on.
+    pub(super) fn apply_screen<T>(&self, store: &Store, texts: &Digest, found: &mut [Vec<T>]) -> Result<()> {
         if let Some((threshold, screen)) = self.screen {
             let screen = store.probabilities(&screen.id, texts)?;
             let stopped =
                 found.iter_mut().zip(ensemble::passes(&screen, threshold)).filter(|(_, passes)| !passes);
             stopped.for_each(|(mentions, _)| mentions.clear());
         }
-        Ok(found)
+        Ok(())
     }
 
     /// The answers of all members together on a labelled split.

@@ -147,4 +147,7 @@ pub struct Progress {
     pub epochs: Vec<EpochRecord>,
     pub texts_per_second: f64,
     pub seconds_left: f64,
+    /// As of the last save.
+    #[serde(default)]
+    pub stints: Vec<Stint>,
 }

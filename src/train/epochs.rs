@@ -16,6 +16,9 @@ use crate::text::EncodedText;
 /// A model has some doubt about a text if it gives one of its words this chance of being in a mention.
 const DOUBT: f32 = 0.05;
 
+/// Past this many epochs, finding the subtokens that they hold costs more than training them all.
+const MOST_FORESEEN: u32 = 50;
+
 /// Makes a run's epochs, which are all of one size.
 pub(super) struct Epochs<'a> {
     job: &'a Job<'a>,
@@ -64,10 +67,12 @@ impl<'a> Epochs<'a> {
 
     /// Whether any epoch can hold each subtoken.
     pub fn subtokens_read(&self) -> Result<Vec<bool>> {
-        let mut read = vec![false; self.job.base.architecture.vocabulary];
+        let epochs =
+            if self.sampler.is_some() || !self.originals.is_empty() { self.job.settings.epochs } else { 0 };
+        let mut read = vec![epochs > MOST_FORESEEN; self.job.base.architecture.vocabulary];
         let mut mark = |text: &EncodedText| text.ids().for_each(|id| read[id] = true);
         self.always.iter().for_each(|&at| mark(self.job.training[at].text));
-        for epoch in 0..self.job.settings.epochs as usize {
+        for epoch in 0..epochs.min(MOST_FORESEEN) as usize {
             self.candidates(epoch).into_iter().for_each(|at| mark(self.job.training[at].text));
             self.copies(epoch)?.iter().for_each(|(_, text)| mark(text));
         }

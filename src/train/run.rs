@@ -330,6 +330,7 @@ impl<'a> Run<'a> {
             loss: self.state.recent_loss,
             epochs: self.state.epochs.clone(),
             texts_per_second: self.texts_per_second(),
+            stints: self.state.stints.clone(),
             seconds_left: seconds_per_step * (self.steps - self.state.step) as f64,
         }
     }

@@ -70,6 +70,7 @@ fn halving_trains_the_best_to_the_end_as_the_full_grid_would() {
     {
         assert_eq!(figures(run, "train_loss"), figures(whole, "train_loss")[..epochs]);
         assert_eq!(run["state"], if epochs == 8 { "finished" } else { "dropped" });
+        assert!(run["stints"][0]["seconds"].as_f64() > Some(0.0));
         assert!(epochs < 8 || (run["id"] == whole["id"] && run["test"] == whole["test"]));
     }
     let winners = Value::from_iter(cells[0].1.iter().map(|run| run["name"].clone()));
@@ -123,7 +124,7 @@ fn halving_decides_alike_on_any_number_of_ranks_and_after_a_kill() {
 #[test]
 fn a_failed_run_loses_the_cut_and_leaves_its_student_untrained() {
     let grid = "[[sweep]]\nname = 'g'\nlearning_rate = [1e30, 2e-2]\nhalving = 2";
-    let scratch = experiment(&format!("{grid}\n[[sweep]]\nname = 's'\nteacher = 'g-lr1e30'"));
+    let scratch = experiment(&format!("{grid}\n[[sweep]]\nname = 's'\nteacher = 'winners'\n{WINNERS}"));
     assert_contains(&scratch.start(1, &[]).exits(3), "\"s\" was not trained");
     assert_eq!(scratch.states(), ["failed", "done", "waiting"]);
 }

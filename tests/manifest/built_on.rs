@@ -12,6 +12,7 @@ fn other(settings: &str) -> String {
 fn a_student_needs_a_teacher_that_it_can_learn_from() {
     for (teachers, student, expected) in [
         ("", "teacher = 'pear'", "did you mean `pair`?"),
+        ("halving = 2", "teacher = 's'", "halving may drop \"s\""),
         ("", "teacher = 'o'", "that has a teacher too"),
         ("folds = 2", "teacher = 'pair'\nseed = [1, 2]", "the texts that the student is judged on"),
         ("", "teacher = 'pair'\nfolds = 2", "the texts that the student is judged on"),
@@ -58,8 +59,9 @@ fn seeds_go_by_their_cells_name_without_the_seed() {
         ("seed = [1, 12]", Some("s")),
         ("seed = [1, 12]\nepochs = [1, 2]\nfolds = 2", Some("s-epochs1")),
         ("tokenizer = ['a-seed1', 'b']\nseed = [1, 12]", Some("s-tokenizer-a-seed1")),
+        ("seed = [1, 12]\ntokenizer = ['a-seed1', 'b']", Some("s-tokenizer-a-seed1")),
         ("seed = 1\nepochs = [1, 2]", None),
     ] {
-        assert_eq!(read(&sweep(axes)).runs[0].over_seeds().as_deref(), expected);
+        assert_eq!(read(&sweep(axes)).runs[0].over_seeds.as_deref(), expected);
     }
 }

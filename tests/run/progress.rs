@@ -44,6 +44,7 @@ fn a_jobs_standing_weighs_runs_by_cost_and_counts_only_its_own_work() {
     let finish = |run| std::fs::create_dir_all(store.run_folder(run)).unwrap();
     let reach = |run, step| {
         let progress = Progress {
+            stints: Vec::new(),
             step,
             steps: 10,
             loss: 0.0,
