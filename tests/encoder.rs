@@ -8,6 +8,7 @@ use std::path::Path;
 use medspan::cluster::{Exchange, Group};
 use medspan::manifest::{Recipe, Settings};
 use medspan::model::{Batch, Compute, Kernels, Sequence, Tagger};
+use medspan::pretrained::Module::{AttentionNorm, Contract, Head, Qkv, Words};
 use medspan::pretrained::{Parameter, Pretrained};
 use medspan::text::Tag;
 use medspan::torch::host::download;
@@ -120,6 +121,34 @@ fn the_gradient_of_soft_targets_is_the_mean_of_their_tags_gradients() {
         };
         let expected: Tensor = (0..3).map(|tag| gradients(tag, &[]) * f64::from(shares[tag as usize])).sum();
         assert_close(&download(&gradients(0, &shares)).unwrap(), &download(&expected).unwrap(), "soft");
+    }
+}
+
+#[test]
+fn each_layer_down_moves_less_under_layer_decay() {
+    let (exchange, reference) = (Exchange::new(Group::alone(), Device::Cpu).unwrap(), Reference::of("bert"));
+    let settings =
+        Settings { learning_rate: 0.01, warmup: 0.0, layer_decay: 0.5, ..Recipe::Default.settings() };
+    let before = reference.tagger(Kernels::Native);
+    let mut stepper =
+        Stepper::new(reference.tagger(Kernels::Native), &settings, 1, &exchange, Tuning::default()).unwrap();
+    let _ = stepper.step(0, &reference.sequences()).unwrap();
+    assert_eq!(before.architecture.layers, 2);
+    let shares = [
+        (Head, 1.0),
+        (Contract(1), 1.0),
+        (Qkv(1), 1.0),
+        (AttentionNorm(0), 1.0),
+        (Contract(0), 0.5),
+        (Qkv(0), 0.5),
+        (Words, 0.25),
+    ];
+    for (module, share) in shares {
+        // Adam's first step moves a weight by the rate, unless its gradient is next to nothing.
+        let [old, new] =
+            [&before, &stepper.tagger].map(|of| of.extract(of.master(), Parameter::Weight(module)).unwrap());
+        let most = old.iter().zip(new).map(|(old, new)| (old - new).abs()).fold(0.0, f32::max);
+        assert_close(&[most], &[0.01 * share], &format!("{module:?}"));
     }
 }
 

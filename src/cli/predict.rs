@@ -114,7 +114,7 @@ impl Predict {
             data_dir: self.data_dir.clone(),
         };
         let (store, plan) = experiment.open()?.stored_plan()?;
-        let System { method, members, screen } =
+        let System { method, members, threshold, screen } =
             System::named(&self.model, &report::evaluate(&store, &plan)?, &plan)?;
         let runs = members.iter().map(|(_, run)| run).chain(screen.as_ref().map(|(_, run)| run));
         let folders: Vec<String> =
@@ -122,7 +122,7 @@ impl Predict {
         let runs = members.iter().zip(&folders).map(|((weight, _), folder)| (*weight, folder.as_str(), ""));
         let screen =
             screen.zip(folders.last()).map(|((threshold, _), folder)| (threshold, folder.as_str(), ""));
-        Model::of_runs(method, runs, screen, device)
+        Model::of_runs(method, runs, threshold, screen, device)
     }
 
     fn write(&self, model: &Model, world: &Group, Job { posts, total, format }: Job) -> Result<()> {

@@ -62,6 +62,7 @@ impl Experiment {
             if spec.settings.precision == Precision::Auto {
                 spec.settings.precision = auto;
             }
+            spec.settings.fit_rate(self.bases.of(&spec.settings).weights(self.data.tags.count()).1);
             spec
         };
         let specs = self.manifest.runs.iter().map(resolved).collect_vec();
@@ -104,9 +105,7 @@ impl Experiment {
             "validation": self.data.validation(run).split,
             "bootstrap": if let Part::Bootstrap(number) = run.part { Some(number) } else { None },
         });
-        if let Some(listed) =
-            listed.as_ref().filter(|_| run.settings.augment > 0 && run.settings.lexicon_share > 0.0)
-        {
+        if let Some(listed) = listed.as_ref().filter(|_| run.settings.uses_lexicon()) {
             inputs["lexicon"] = json!(listed.digest);
         }
         if let Some(teacher) = teacher {
@@ -157,7 +156,7 @@ impl Experiment {
             |of: fn(&Selection) -> usize| of(train) + of(dev) + of(extra) - of(self.data.validation(run));
         let (all, with) = (count(|part| part.texts.len()), count(|part| part.with_mention));
         let more = if settings.teacher.is_some() { unlabelled.texts.len() } else { 0 };
-        with * (1 + settings.augment as usize) + settings.sampled(with, all + more - with)
+        with + settings.sampled(with, all + more - with)
     }
 
     /// In proportion to the time that `run` takes.

@@ -14,7 +14,7 @@ use crate::store::{Plan, PlannedRun, Store};
 /// Writes the run or ensemble `name` to `folder`, which must be new or empty.
 pub fn export(store: &Store, plan: &Plan, name: &str, folder: &Path) -> Result<()> {
     let results = report::evaluate(store, plan)?;
-    let System { method, members, screen } = System::named(name, &results, plan)?;
+    let System { method, members, threshold, screen } = System::named(name, &results, plan)?;
     if folder.is_file() || fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
         return Err(Diagnostic::new(format!("{} is in the way", folder.display()))
             .help("export to a new or empty folder")
@@ -45,7 +45,12 @@ pub fn export(store: &Store, plan: &Plan, name: &str, folder: &Path) -> Result<(
             write_run(run, &folder.join(SCREEN))?;
         }
         write_card(name, folder)?;
-        Card::Ensemble { method, members: listed, screen_threshold: screen.map(|(threshold, _)| threshold) }
-            .write(folder)
+        Card::Ensemble {
+            method,
+            members: listed,
+            threshold,
+            screen_threshold: screen.map(|(threshold, _)| threshold),
+        }
+        .write(folder)
     })
 }

@@ -3,6 +3,7 @@
 mod mean;
 mod screen;
 mod search;
+mod threshold;
 mod vote;
 
 use anyhow::{Result, ensure};
@@ -13,6 +14,7 @@ use crate::text::WordProbabilities;
 pub use mean::blend;
 pub use screen::{passes, screen_threshold};
 pub use search::{Found, PARTS, cross_validation_parts, search, trials};
+pub use threshold::{choose_threshold, strict_f1};
 
 /// Each text's mentions, each with a confidence from 0 to 1.
 pub type Predictions = Vec<Vec<(Mention, f32)>>;

@@ -107,7 +107,7 @@ impl Systems<'_> {
         let members = self.runs.iter().filter(|run| names.contains(&run.name)).collect_vec();
         if members.iter().any(|run| run.settings.teacher.is_some()) {
             refuse("that has a teacher too", "give `teacher` in the student's own [[sweep]]")
-        } else if members.iter().chain([&&*student]).any(|run| run.settings.folds.is_some()) {
+        } else if members.iter().chain([&student]).any(|run| run.settings.folds.is_some()) {
             refuse(
                 "with `folds`, the teacher would have trained on the texts that the student is judged on",
                 "use several seeds or `bootstraps` in place of folds",

@@ -51,6 +51,10 @@ impl EnsembleSpec {
     fn shared_by_rivals(&self, run: &RunSpec, has_rare: bool) -> (Map<String, Json>, Option<u32>) {
         let mut settings = run.settings.by_key();
         settings.retain(|key, _| !self.best.contains(key));
+        if has_rare && self.best.iter().any(|key| key == "model") {
+            // `rare` gives each model a rate of its own.
+            settings.retain(|key, _| key != "learning_rate" || run.axes.contains(key));
+        }
         if self.best.iter().any(|key| key == "recipe") {
             // Cells that differ in their recipe also differ in what it sets.
             // `rare` sets the rate, which parts the rivals of the other recipes.

@@ -9,23 +9,22 @@ use super::MOST_RUNS;
 use crate::text::{Cleaning, Decoding, Splitting, WordRules};
 
 /// Settings that came after the first release. See [`Settings::hashed`].
-const LATER: [&str; 15] = [
-    "decoys",
-    "decoy_slots",
-    "decoy_pool",
+const LATER: [&str; 11] = [
     "negatives",
     "mining",
     "augment",
     "lexicon_share",
     "misspell",
+    "layer_decay",
     "decoding",
     "threshold",
     "patience",
     "halving",
     "teacher",
-    "likeness",
-    "layer_decay",
 ];
+
+/// In place of a `learning_rate`, which no manifest can give: the plan then has one to suit the model.
+const FITTED_RATE: f64 = 0.0;
 
 /// The settings of one run. The comments here are the manifest's documentation in editors,
 /// and the `schemars` ranges are what the reader enforces.
@@ -114,18 +113,22 @@ pub struct Settings {
     #[serde(default = "one")]
     #[schemars(range(min = 1))]
     pub mining: f64,
-    /// Copies of each text with a mention in an epoch, with other names in place of its mentions.
+    /// The share of the texts with a mention that an epoch takes with other names in place of their mentions.
     #[serde(default)]
-    #[schemars(range(max = 100))]
-    pub augment: u32,
+    #[schemars(range(min = 0, max = 1))]
+    pub augment: f64,
     /// The share of those names that come from the lexicon, if there is one. The rest are training mentions.
-    #[serde(default = "one")]
+    #[serde(default = "half")]
     #[schemars(range(min = 0, max = 1))]
     pub lexicon_share: f64,
     /// The share of those names that are misspelt.
-    #[serde(default)]
+    #[serde(default = "tenth")]
     #[schemars(range(min = 0, max = 1))]
     pub misspell: f64,
+    /// Each layer's learning rate, as a share of that of the layer above.
+    #[serde(default = "one")]
+    #[schemars(range(max = 1), extend("exclusiveMinimum" = 0))]
+    pub layer_decay: f64,
     /// How each word's tag is chosen.
     #[serde(default)]
     pub decoding: Decoding,
@@ -141,29 +144,18 @@ pub struct Settings {
     /// An ensemble or run of the manifest, whose probabilities the run learns from.
     #[schemars(length(min = 1))]
     pub teacher: Option<String>,
-    /// How strongly the sample favours texts that read like those with a mention; 0 draws evenly.
-    #[serde(default = "two")]
-    #[schemars(range(min = 0))]
-    pub likeness: f64,
-    /// Each layer's rate as a share of the next one's. A negative value instead averages the weights, with that decay.
-    #[serde(default = "one")]
-    pub layer_decay: f64,
-    /// Words that look like mentions, and are none, put into each copy.
-    #[serde(default)]
-    pub decoys: u32,
-    /// The share of a copy's mentions that become such words.
-    #[serde(default)]
-    pub decoy_slots: f64,
-    /// How many such words there are, if not 4,000.
-    pub decoy_pool: Option<usize>,
 }
 
 fn one() -> f64 {
     1.0
 }
 
-fn two() -> f64 {
-    2.0
+fn tenth() -> f64 {
+    0.1
+}
+
+fn half() -> f64 {
+    0.5
 }
 
 impl Settings {
@@ -174,6 +166,22 @@ impl Settings {
             prefixes: self.prefixes.clone(),
             infixes: self.infixes.clone(),
         }
+    }
+
+    /// If the recipe leaves the rate to the model, sets it for one of this many weights outside its tables.
+    ///
+    /// The curve passes through the best rate found for MiniLM-L6, and near those that ELECTRA's
+    /// authors use with layer-wise decay for models of BERT base's and BERT large's sizes.
+    pub fn fit_rate(&mut self, weights: u64) {
+        if self.learning_rate == FITTED_RATE {
+            let rate = (4e-4 * (10.6e6 / weights.max(1) as f64).powf(0.6)).min(1e-3);
+            // Two digits are the same on every machine, which ids need.
+            self.learning_rate = format!("{rate:.1e}").parse().expect("it was just written");
+        }
+    }
+
+    pub fn uses_lexicon(&self) -> bool {
+        self.augment > 0.0 && self.lexicon_share > 0.0
     }
 
     /// How many of the texts `without` a mention an epoch takes, beside those `with` one.
@@ -248,19 +256,15 @@ impl Recipe {
             save_every_seconds: 300.0,
             negatives: None,
             mining: one(),
-            augment: 0,
-            lexicon_share: one(),
-            misspell: 0.0,
+            augment: 0.0,
+            lexicon_share: half(),
+            misspell: tenth(),
+            layer_decay: one(),
             decoding: Decoding::Argmax,
             threshold: Threshold::default(),
             patience: None,
             halving: None,
             teacher: None,
-            likeness: two(),
-            layer_decay: one(),
-            decoys: 0,
-            decoy_slots: 0.0,
-            decoy_pool: None,
         };
         match self {
             Self::Default => default,
@@ -291,9 +295,11 @@ impl Recipe {
                 ..default
             },
             Self::Rare => Settings {
-                learning_rate: 1e-4,
-                epochs: 4,
+                learning_rate: FITTED_RATE,
+                epochs: 8,
                 negatives: Some(2.0),
+                mining: 3.0,
+                layer_decay: 0.8,
                 decoding: Decoding::Viterbi,
                 threshold: Threshold::Chosen(ChosenOn::Dev),
                 ..default

@@ -1,10 +1,13 @@
 //! The optimiser step. Its scalars live on the device, so it never waits for one.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use tch::{Kind, Tensor};
 
 use crate::manifest::Settings;
 use crate::model::{Gradients, Layout, Tagger};
+use crate::pretrained::{Module, Parameter};
 use crate::torch::ops;
 
 pub struct Optimiser {
@@ -15,7 +18,29 @@ pub struct Optimiser {
     decay: f64,
     epsilon: f64,
     clip_norm: f64,
-    layer_decay: f64,
+    sections: Vec<Section>,
+}
+
+/// Weights that one fused call updates.
+struct Section {
+    range: Range<usize>,
+    decay: f64,
+    /// Of the learning rate.
+    share: f64,
+}
+
+/// The head and the top layer, and all biases and LayerNorms, have the whole rate. The tables come last.
+fn sections(Tagger { layout, architecture, .. }: &Tagger, settings: &Settings) -> Result<Vec<Section>> {
+    let mut sections = vec![Section { range: layout.vectors.clone(), decay: 0.0, share: 1.0 }];
+    let (decay, mut start, mut share) = (settings.weight_decay, layout.matrices.start, 1.0);
+    for layer in (1..architecture.layers).rev().filter(|_| settings.layer_decay < 1.0) {
+        let end = layout.range(Parameter::Weight(Module::Qkv(layer)))?.end;
+        sections.push(Section { range: start..end, decay, share });
+        (start, share) = (end, share * settings.layer_decay);
+    }
+    sections.push(Section { range: start..layout.matrices.end, decay, share });
+    sections.push(Section { range: layout.tables.clone(), decay, share: share * settings.layer_decay });
+    Ok(sections)
 }
 
 impl Optimiser {
@@ -29,7 +54,7 @@ impl Optimiser {
             decay: settings.weight_decay,
             epsilon: settings.adam_epsilon,
             clip_norm: settings.clip_norm,
-            layer_decay: settings.layer_decay,
+            sections: sections(tagger, settings)?,
         })
     }
 
@@ -55,23 +80,9 @@ impl Optimiser {
             let mut norm = gradients.f_dot(&gradients)?.f_sqrt_()?.f_add_scalar_(1e-6)?;
             divisor = Some(norm.f_div_scalar_(self.clip_norm)?.f_clamp_min_(1.0)?);
         }
-        let mut sections = vec![(layout.vectors.clone(), 0.0, 1.0)];
-        let (mut start, mut scale) = (0, 1.0);
-        if (0.0..1.0).contains(&self.layer_decay) {
-            for layer in (0..tagger.architecture.layers).rev() {
-                let end = layout
-                    .range(crate::pretrained::Parameter::Weight(crate::pretrained::Module::Qkv(layer)))?
-                    .end;
-                sections.push((start..end, self.decay, scale));
-                (start, scale) = (end, scale * self.layer_decay);
-            }
-        } else {
-            sections.push((layout.matrices.clone(), self.decay, 1.0));
-        }
-        sections.push((layout.tables.clone(), self.decay, scale));
-        for (range, decay, scale) in sections {
+        for &Section { ref range, decay, share } in &self.sections {
             let part = |flat: &Tensor| Layout::part(flat, range.clone());
-            let rate = self.rate.f_mul_scalar(scale)?;
+            let rate = self.rate.f_mul_scalar(share)?;
             let update = ops::AdamW {
                 step: &self.step,
                 rate: &rate,
@@ -86,8 +97,8 @@ impl Optimiser {
                 [&part(&self.moments[0])?, &part(&self.moments[1])?],
             )?;
         }
-        if self.decay > 0.0 {
-            let kept = self.rate.f_mul_scalar(-self.decay)?.f_add_scalar_(1.0)?;
+        if let Some(tables) = self.sections.last().filter(|_| self.decay > 0.0) {
+            let kept = self.rate.f_mul_scalar(-self.decay * tables.share)?.f_add_scalar_(1.0)?;
             let _ = Layout::part(tagger.master(), layout.unread.clone())?.f_mul_(&kept)?;
         }
         tagger.refresh()

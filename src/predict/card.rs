@@ -33,6 +33,9 @@ pub enum Card {
     Ensemble {
         method: Method,
         members: Vec<Member>,
+        /// In place of the members' own.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        threshold: Option<f32>,
         /// With one, this is a cascade.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         screen_threshold: Option<f32>,
@@ -76,21 +79,24 @@ impl Card {
     pub fn write(&self, folder: &Path) -> Result<()> {
         let format = match self {
             Self::Tagger { decoder, .. } if decoder.is_plain() => 1,
-            Self::Ensemble { screen_threshold: None, .. } => 1,
+            Self::Ensemble { threshold: None, screen_threshold: None, .. } => 1,
             _ => FORMAT,
         };
         write_json(&folder.join(FILE), &Versioned { format, contents: self })
     }
 
     fn check(&self) -> Result<()> {
-        let threshold = match self {
-            Self::Tagger { decoder, .. } => decoder.threshold,
-            Self::Ensemble { members, screen_threshold, .. } => {
+        let thresholds = match self {
+            Self::Tagger { decoder, .. } => [Some(decoder.threshold), None],
+            Self::Ensemble { members, threshold, screen_threshold, .. } => {
                 check_members(members)?;
-                screen_threshold.unwrap_or_default()
+                [*threshold, *screen_threshold]
             }
         };
-        ensure!((0.0..=1.0).contains(&threshold), "its threshold is {threshold}, and not from 0 to 1");
+        ensure!(
+            thresholds.iter().flatten().all(|at| (0.0..=1.0).contains(at)),
+            "a threshold is not from 0 to 1"
+        );
         Ok(())
     }
 }

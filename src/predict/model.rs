@@ -71,13 +71,14 @@ impl Model {
     pub(crate) fn load_on(model: &str, device: tch::Device) -> Result<Self> {
         let mut source = Source::find(model, Path::new(""))?;
         match Card::read(&mut source)? {
-            Some(Card::Ensemble { method, members, screen_threshold }) => {
+            Some(Card::Ensemble { method, members, threshold, screen_threshold }) => {
                 // An open repository holds a lock that its members would wait for.
                 drop(source);
                 let members = members.iter().map(|member| (member.weight, model, member.folder.as_str()));
                 Self::of_runs(
                     method,
                     members,
+                    threshold,
                     screen_threshold.map(|threshold| (threshold, model, SCREEN)),
                     device,
                 )
@@ -92,10 +93,11 @@ impl Model {
     }
 
     /// Combines taggers that medspan trained. Each has a weight, a folder or hub name, and a folder in that.
-    /// A screen has a threshold in place of the weight.
+    /// A `threshold` replaces their own. A screen has a threshold in place of the weight.
     pub(crate) fn of_runs<'a>(
         method: Method,
         runs: impl Iterator<Item = (f64, &'a str, &'a str)>,
+        threshold: Option<f32>,
         screen: Option<(f32, &str, &str)>,
         device: tch::Device,
     ) -> Result<Self> {
@@ -107,7 +109,8 @@ impl Model {
             ensure!(is_run, "the member {name} is missing, or has no medspan.json of a single run");
             Member::load(&name, source, card, weight, device)
         };
-        let members = runs.filter(|(weight, ..)| *weight > 0.0).map(load).try_collect()?;
+        let mut members: Vec<_> = runs.filter(|(weight, ..)| *weight > 0.0).map(load).try_collect()?;
+        members.iter_mut().for_each(|member| member.head.decoder.override_threshold(threshold));
         let screen =
             screen.map(|(threshold, root, folder)| load((1.0, root, folder)).map(|run| (threshold, run)));
         Ok(Self::new(method, members, screen.transpose()?, device))

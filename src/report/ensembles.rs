@@ -9,7 +9,7 @@ use super::evaluate::Evaluator;
 use super::system::{self, fold};
 use super::{Allowance, Answers, EnsembleResult, ScreenResult, System};
 use crate::ensemble;
-use crate::manifest::{EnsembleSpec, Screen, Search, Slot};
+use crate::manifest::{EnsembleSpec, Method, Screen, Search, Slot, Threshold};
 use crate::score::{Counts, Scores};
 use crate::store::{PlannedRun, Store};
 use crate::text::WordProbabilities;
@@ -44,6 +44,7 @@ pub(super) fn result(evaluator: &Evaluator, spec: &EnsembleSpec) -> Result<Ensem
         test: None,
         out_of_fold: None,
         cross_validated: None,
+        threshold: None,
         screen: None,
     };
     if !result.complete {
@@ -52,25 +53,30 @@ pub(super) fn result(evaluator: &Evaluator, spec: &EnsembleSpec) -> Result<Ensem
 
     let slots = spec.slots(&runs.values().map(|run| &run.spec).collect_vec());
     let members: Vec<Member> = slots.iter().map(|slot| best(evaluator, slot, &runs)).try_collect()?;
+    let given = spec.weights.clone().unwrap_or_else(|| vec![1.0; members.len()]);
+    let threshold =
+        if spec.method == Method::Vote { None } else { own_threshold(evaluator, &members, &given)? };
+    result.threshold = threshold;
     let weights = match &spec.search {
         Some(search) => {
-            let (weights, cross_validated) = searched(evaluator, &members, search, None)?;
+            let (weights, cross_validated) = searched(evaluator, &members, search, threshold, None)?;
             result.cross_validated = Some(cross_validated);
             weights
         }
-        None => spec.weights.clone().unwrap_or_else(|| vec![1.0; members.len()]),
+        None => given,
     };
     let weighted = spread(&weights, &members);
     (result.weights, result.members) =
         weighted.iter().map(|&(weight, run)| (weight, run.spec.name.clone())).unzip();
 
-    let mut system = System::new(spec.method, weighted);
+    let mut system = System { threshold, ..System::new(spec.method, weighted) };
     if let Some(Screen { run, recall }) = &spec.screen {
         let screen = set_screen(evaluator, &system, runs[&**run], *recall)?;
         (system.screen, result.screen) = (Some((screen.threshold, runs[&**run])), Some(screen));
         let search = spec.search.filter(|_| !system.has_folds());
-        let screened =
-            search.map(|search| searched(evaluator, &members, &search, system.screen)).transpose()?;
+        let screened = search
+            .map(|search| searched(evaluator, &members, &search, threshold, system.screen))
+            .transpose()?;
         result.cross_validated = screened.map(|(_, scores)| scores);
     }
     let held_out = if system.has_folds() { &mut result.out_of_fold } else { &mut result.dev };
@@ -81,6 +87,24 @@ pub(super) fn result(evaluator: &Evaluator, spec: &EnsembleSpec) -> Result<Ensem
     }
     result.test = evaluator.test_scores(&system)?;
     Ok(result)
+}
+
+/// A mean is less sure of itself than its members, so where they chose thresholds it needs a lower one.
+///
+/// `None` leaves it the mean of theirs: if there is only one, or they have no held-out texts in common.
+fn own_threshold(evaluator: &Evaluator, members: &[Member], weights: &[f64]) -> Result<Option<f32>> {
+    let (store, all) = (evaluator.store, System::new(Method::Weighted, spread(weights, members)));
+    let weighted = weights.iter().copied().zip(members).filter(|(weight, _)| *weight > 0.0).collect_vec();
+    let chooses = all.runs().any(|run| matches!(run.spec.settings.threshold, Threshold::Chosen(_)));
+    let Some(splits) = all.held_out().filter(|_| chooses && weighted.len() > 1) else { return Ok(None) };
+    evaluator.cached(("threshold", &splits), &all, || {
+        let loaded: Vec<_> =
+            weighted.iter().map(|(_, member)| held_out_probabilities(store, member)).try_collect()?;
+        let mut mean =
+            ensemble::blend(&weighted.iter().map(|(weight, _)| *weight).zip(&loaded).collect_vec())?;
+        ensemble::choose_threshold(&mut mean, &system::gold(store, &splits)?);
+        Ok(Some(mean.decoder.threshold))
+    })
 }
 
 /// Sets a screen for the mentions that `full` gets right on dev or, if it trained on dev, for all there.
@@ -134,15 +158,17 @@ fn searched(
     evaluator: &Evaluator,
     members: &[Member],
     search: &Search,
+    threshold: Option<f32>,
     screen: Option<(f32, &PlannedRun)>,
 ) -> Result<(Vec<f64>, Scores)> {
     let (store, seed) = (evaluator.store, evaluator.plan.seed);
-    let all = System { screen, ..System::mean(&members.concat()) };
+    let all = System { threshold, screen, ..System::mean(&members.concat()) };
     let splits = all.held_out().context("no texts to search on: the members held out different ones")?;
     evaluator.cached(("search", search, &splits), &all, || {
         let gold = system::gold(store, &splits)?;
-        let loaded: Vec<_> =
+        let mut loaded: Vec<_> =
             members.iter().map(|member| held_out_probabilities(store, member)).try_collect()?;
+        loaded.iter_mut().for_each(|member| member.decoder.override_threshold(threshold));
         let (loaded, parts) = (loaded.iter().collect_vec(), ensemble::cross_validation_parts(&gold, seed));
         let found = ensemble::search(&loaded, &gold, &parts, ensemble::trials(search, members.len(), seed))?;
         let mut predicted = found.cross_validated(&loaded, &parts)?;

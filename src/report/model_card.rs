@@ -60,6 +60,9 @@ pub fn model_card(results: &Results, name: &str) -> String {
         usage = format!(
             "Each folder under `members/` is a Transformers token classifier with a card of its own. {rule}\n"
         );
+        if let Some(threshold) = ensemble.threshold {
+            usage += &format!("\nIts threshold is {threshold}, in place of its members' own.\n");
+        }
         if let Some(ScreenResult { threshold, .. }) = &ensemble.screen {
             usage += &format!(
                 "\nThey read a text only if the tagger in `screen/` gives one of its words a probability of {threshold} \

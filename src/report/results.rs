@@ -134,6 +134,9 @@ pub struct EnsembleResult {
     pub out_of_fold: Option<Scores>,
     /// For searched weights: each held-out text, scored under weights searched without it.
     pub cross_validated: Option<Scores>,
+    /// Chosen on held-out texts, for a mean of runs that chose theirs.
+    #[serde(default)]
+    pub threshold: Option<f32>,
     /// For a complete cascade.
     #[serde(default)]
     pub screen: Option<ScreenResult>,

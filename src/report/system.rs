@@ -17,6 +17,8 @@ pub struct System<'a> {
     pub method: Method,
     /// Without those that a weight of zero drops.
     pub members: Vec<(f64, &'a PlannedRun)>,
+    /// In place of the members' own.
+    pub threshold: Option<f32>,
     /// A cascade's, with its threshold.
     pub screen: Option<(f32, &'a PlannedRun)>,
 }
@@ -44,6 +46,7 @@ impl<'a> System<'a> {
         Self {
             method,
             members: members.into_iter().filter(|(weight, _)| *weight > 0.0).collect(),
+            threshold: None,
             screen: None,
         }
     }
@@ -54,9 +57,9 @@ impl<'a> System<'a> {
     }
 
     /// All besides its runs that settles what it predicts.
-    pub fn rule(&self) -> (Method, Vec<f64>, Option<f32>) {
+    pub fn rule(&self) -> (Method, Vec<f64>, [Option<f32>; 2]) {
         let weights = self.members.iter().map(|(weight, _)| *weight).collect();
-        (self.method, weights, self.screen.map(|(threshold, _)| threshold))
+        (self.method, weights, [self.threshold, self.screen.map(|(threshold, _)| threshold)])
     }
 
     /// The plain mean of `runs`.
@@ -83,6 +86,7 @@ impl<'a> System<'a> {
                     .as_ref()
                     .map(|screen| planned(&screen.run).map(|run| (screen.threshold, run)));
                 Ok(Self {
+                    threshold: ensemble.threshold,
                     screen: screen.transpose()?,
                     ..Self::new(ensemble.method, ensemble.weights.iter().copied().zip(runs))
                 })
@@ -108,7 +112,7 @@ impl<'a> System<'a> {
     pub fn held_out_parts(&self) -> Option<Vec<(&'a Split, Self)>> {
         let members = |split: &Split| {
             let members = self.members.iter().copied().filter(|(_, run)| run.validation == *split);
-            Self { screen: self.screen, ..Self::new(self.method, members) }
+            Self { members: members.collect(), ..*self }
         };
         Some(self.held_out()?.into_iter().map(|split| (split, members(split))).collect())
     }
@@ -133,8 +137,9 @@ impl<'a> System<'a> {
 
     /// What all the members predict together for these texts.
     pub fn predict(&self, store: &Store, texts: &Digest) -> Result<Predictions> {
-        let loaded: Vec<_> =
+        let mut loaded: Vec<_> =
             self.members.iter().map(|(_, run)| store.probabilities(&run.id, texts)).try_collect()?;
+        loaded.iter_mut().for_each(|member| member.decoder.override_threshold(self.threshold));
         let weighted = self.members.iter().map(|(weight, _)| *weight).zip(&loaded).collect_vec();
         let mut found = ensemble::combine(self.method, &weighted)?;
         self.apply_screen(store, texts, &mut found)?;

@@ -39,7 +39,7 @@ pub struct Matches {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PlannedRun {
     pub id: Digest,
-    /// With `precision` resolved.
+    /// With `precision` and `learning_rate` resolved.
     pub spec: RunSpec,
     /// The hub commit of the base model.
     pub revision: Option<String>,

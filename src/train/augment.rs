@@ -26,40 +26,17 @@ pub(super) struct Swaps<'a> {
     listed: Option<(&'a str, [Vec<&'a str>; 2])>,
     lexicon_share: f64,
     misspell: f64,
-    pub pool: Vec<String>,
-    decoys: u32,
-    slots: f64,
-}
-
-pub fn decoys(
-    examples: &[Example],
-    lexicon: Option<&Lexicon>,
-    vocabulary: usize,
-    count: usize,
-) -> Vec<String> {
-    let likeness = super::likeness::Likeness::new(examples, vocabulary);
-    let mentioned =
-        examples.iter().flat_map(|of| of.mentions.iter().filter_map(|mention| mention.span.of(of.source)));
-    let names = mentioned.chain(lexicon.iter().flat_map(|lexicon| &lexicon.names).map(String::as_str));
-    let names: std::collections::HashSet<_> =
-        names.flat_map(str::split_whitespace).map(str::to_lowercase).collect();
-    let words = examples
-        .iter()
-        .flat_map(|of| likeness.of_words(of).map(move |(word, likeness)| (likeness, word, of.source)));
-    let words = words.sorted_by(|a, b| b.0.total_cmp(&a.0)).filter_map(|(_, word, source)| word.of(source));
-    words
-        .map(str::to_lowercase)
-        .filter(|word| word.chars().all(char::is_alphabetic) && !names.contains(word))
-        .unique()
-        .take(count)
-        .collect()
 }
 
 impl<'a> Swaps<'a> {
-    pub fn new(examples: &[Example<'a>], lexicon: Option<&'a Lexicon>, settings: &Settings) -> Self {
+    pub fn new(
+        examples: impl IntoIterator<Item = Example<'a>>,
+        lexicon: Option<&'a Lexicon>,
+        settings: &Settings,
+    ) -> Self {
         let mut seen: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for Example { source, mentions, .. } in examples {
-            for Mention { span, label } in *mentions {
+            for Mention { span, label } in mentions {
                 seen.entry(label.as_str()).or_default().extend(span.of(source));
             }
         }
@@ -69,42 +46,17 @@ impl<'a> Swaps<'a> {
             };
             (label.as_str(), [of(1..=1), of(2..=MOST_PARTS)])
         });
-        Self {
-            seen,
-            listed,
-            lexicon_share: settings.lexicon_share,
-            misspell: settings.misspell,
-            pool: Vec::new(),
-            decoys: settings.decoys,
-            slots: settings.decoy_slots,
-        }
+        Self { seen, listed, lexicon_share: settings.lexicon_share, misspell: settings.misspell }
     }
 
-    /// `example` with every mention swapped. Of mentions that overlap, the first is.
+    /// `example`, whose mentions must not overlap, with every one swapped.
     pub fn copy(&self, example: &Example, random: &mut impl Rng) -> Document {
         let source = example.source.chars().collect_vec();
         let (mut text, mut mentions, mut taken) = (Vec::new(), Vec::new(), 0);
-        let mut places =
-            example.mentions.iter().map(|mention| (mention.span, Some(&mention.label))).collect_vec();
-        if self.decoys > 0 {
-            let others = example
-                .text
-                .words
-                .iter()
-                .filter(|&&word| word.end - word.start > 3 && !example.has_mention_at(word))
-                .collect_vec();
-            places.extend(others.choose_multiple(random, self.decoys as usize).map(|&&word| (word, None)));
-        }
-        places.sort_by_key(|(span, _)| (span.start, std::cmp::Reverse(span.end)));
-        for (span, label) in places {
-            let Some(between) = source.get(taken..span.start as usize) else { continue };
+        for Mention { span, label } in example.mentions {
+            text.extend(&source[taken..span.start as usize]);
             taken = span.end as usize;
-            text.extend(between);
             let (start, old) = (text.len() as u32, String::from_iter(&source[span.start as usize..taken]));
-            let Some(label) = label.filter(|_| self.slots == 0.0 || !random.random_bool(self.slots)) else {
-                text.extend(cased_like(&old, self.pool.choose(random).unwrap_or(&old)).chars());
-                continue;
-            };
             text.extend(self.name(&old, label, random));
             mentions.push(Mention { span: CharSpan { start, end: text.len() as u32 }, label: label.clone() });
         }
@@ -112,7 +64,7 @@ impl<'a> Swaps<'a> {
     }
 
     fn name(&self, old: &str, label: &str, random: &mut impl Rng) -> Vec<char> {
-        let listed = self.listed.as_ref().filter(|(own, _)| *own == label && self.lexicon_share > 0.0);
+        let listed = self.listed.as_ref().filter(|(own, _)| *own == label);
         let listed = listed.filter(|_| random.random_bool(self.lexicon_share)).and_then(|(_, [one, few])| {
             if one.is_empty() || (parts(old) > 1 && !few.is_empty()) { few } else { one }.choose(random)
         });
@@ -125,6 +77,11 @@ impl<'a> Swaps<'a> {
         }
         name
     }
+}
+
+/// Whether `example` has gold mentions, each clear of the one before.
+pub(super) fn can_swap(Example { mentions, is_labelled, .. }: &Example) -> bool {
+    *is_labelled && !mentions.is_empty() && mentions.is_sorted_by(|a, b| a.span.end <= b.span.start)
 }
 
 /// The runs of letters and digits in `name`.
@@ -170,19 +127,14 @@ mod tests {
     fn swapped(lexicon_share: f64, misspell: f64) -> [Vec<String>; 3] {
         let mention =
             |start, end, label: &str| Mention { span: CharSpan { start, end }, label: label.into() };
-        let mentions = vec![
-            mention(2, 7, "DRUG"),
-            mention(9, 19, "DRUG"),
-            mention(15, 19, "DRUG"),
-            mention(21, 25, "DOSE"),
-        ];
+        let mentions = vec![mention(2, 7, "DRUG"), mention(9, 19, "DRUG"), mention(21, 25, "DOSE")];
         let post =
             Document { text: "💊 Advil, folic acid, 5 mg é".into(), mentions, ..Document::default() };
         let names = ["ZOFRAN", "Vitamin D", "4-phenyl-1H-imidazole"].map(String::from).to_vec();
         let (lexicon, encoded) = (Lexicon { names, label: "DRUG".into() }, EncodedText::default());
         let example = Example::labelled(&post, &encoded);
         let settings = Settings { lexicon_share, misspell, ..Recipe::Default.settings() };
-        let (swaps, mut random) = (Swaps::new(&[example], Some(&lexicon), &settings), stream(1));
+        let (swaps, mut random) = (Swaps::new([example], Some(&lexicon), &settings), stream(1));
         let copies = Vec::from_iter((0..200).map(|_| {
             let Document { text, mentions, .. } = swaps.copy(&example, &mut random);
             assert!(mentions.iter().map(|mention| &mention.label).eq(["DRUG", "DRUG", "DOSE"]));
@@ -197,8 +149,8 @@ mod tests {
     #[test]
     fn listed_names_take_the_shape_of_the_mention_and_keep_to_their_label() {
         assert_eq!(swapped(1.0, 0.0), [["Zofran"], ["vitamin d"], ["5 mg"]]);
-        assert_eq!(swapped(0.0, 0.0)[0], ["Advil", "acid", "folic acid"]);
-        assert_eq!(swapped(0.5, 0.0)[0], ["Advil", "Zofran", "acid", "folic acid"]);
+        assert_eq!(swapped(0.0, 0.0)[0], ["Advil", "folic acid"]);
+        assert_eq!(swapped(0.5, 0.0)[0], ["Advil", "Zofran", "folic acid"]);
     }
 
     #[test]

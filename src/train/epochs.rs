@@ -1,10 +1,12 @@
-//! What each epoch trains on: the texts with a mention, copies of them, and some or all of the rest.
+//! What each epoch trains on: the texts with a mention, some with other names in them, and some or all of the rest.
 
 use anyhow::Result;
+use foldhash::HashMap;
 use itertools::Itertools;
+use rand::Rng;
 use rand::seq::SliceRandom;
 
-use super::augment::Swaps;
+use super::augment::{Swaps, can_swap};
 use super::sampling::Sampler;
 use super::{Example, Job};
 use crate::corpus::Document;
@@ -25,18 +27,21 @@ pub(super) struct Epochs<'a> {
     /// Positions of the examples that every epoch has.
     always: Vec<usize>,
     sampler: Option<Sampler>,
-    /// The examples that are copied.
-    originals: Vec<Example<'a>>,
+    /// Positions of the examples whose mentions may be swapped.
+    swappable: Vec<usize>,
     swaps: Swaps<'a>,
 }
 
 /// One epoch's texts.
 pub(super) struct Epoch<'a> {
-    examples: Vec<Example<'a>>,
-    copies: Vec<(Document, EncodedText)>,
-    /// Positions in the two, end to end.
+    examples: &'a [Example<'a>],
+    /// Positions in those.
     order: Vec<usize>,
+    copies: Copies,
 }
+
+/// What stands in for the example at each of some positions.
+type Copies = HashMap<usize, (Document, EncodedText)>;
 
 impl<'a> Epochs<'a> {
     pub fn new(job: &'a Job<'a>) -> Self {
@@ -44,37 +49,29 @@ impl<'a> Epochs<'a> {
         let sampler = Sampler::new(training, job.base.architecture.vocabulary, settings);
         let always =
             training.iter().positions(|text| sampler.is_none() || !text.mentions.is_empty()).collect();
-        let is_copied =
-            |text: &&Example| settings.augment > 0 && text.is_labelled && !text.mentions.is_empty();
-        let originals = training.iter().filter(is_copied).copied().collect_vec();
-        let mut swaps = Swaps::new(&originals, job.lexicon.filter(|_| settings.augment > 0), settings);
-        if settings.decoys > 0 || settings.decoy_slots > 0.0 {
-            swaps.pool = super::augment::decoys(
-                training,
-                job.lexicon,
-                job.base.architecture.vocabulary,
-                settings.decoy_pool.unwrap_or(4000),
-            );
-        }
-        Self { job, always, sampler, originals, swaps }
+        let swappable =
+            training.iter().positions(|text| settings.augment > 0.0 && can_swap(text)).collect_vec();
+        // The lexicon is in the run's id on this condition.
+        let lexicon = job.lexicon.filter(|_| settings.uses_lexicon());
+        let swaps = Swaps::new(swappable.iter().map(|&at| training[at]), lexicon, settings);
+        Self { job, always, sampler, swappable, swaps }
     }
 
     /// The texts in each epoch.
     pub fn size(&self) -> usize {
-        let sampled = self.sampler.as_ref().map_or(0, |sampler| sampler.size);
-        self.always.len() + sampled + self.originals.len() * self.job.settings.augment as usize
+        self.always.len() + self.sampler.as_ref().map_or(0, |sampler| sampler.size)
     }
 
     /// Whether any epoch can hold each subtoken.
     pub fn subtokens_read(&self) -> Result<Vec<bool>> {
         let epochs =
-            if self.sampler.is_some() || !self.originals.is_empty() { self.job.settings.epochs } else { 0 };
+            if self.sampler.is_some() || !self.swappable.is_empty() { self.job.settings.epochs } else { 0 };
         let mut read = vec![epochs > MOST_FORESEEN; self.job.base.architecture.vocabulary];
         let mut mark = |text: &EncodedText| text.ids().for_each(|id| read[id] = true);
         self.always.iter().for_each(|&at| mark(self.job.training[at].text));
         for epoch in 0..epochs.min(MOST_FORESEEN) as usize {
             self.candidates(epoch).into_iter().for_each(|at| mark(self.job.training[at].text));
-            self.copies(epoch)?.iter().for_each(|(_, text)| mark(text));
+            self.copies(epoch)?.values().for_each(|(_, text)| mark(text));
         }
         Ok(read)
     }
@@ -102,24 +99,24 @@ impl<'a> Epochs<'a> {
         self.sampler.as_ref().map(draw).unwrap_or_default()
     }
 
-    fn copies(&self, epoch: usize) -> Result<Vec<(Document, EncodedText)>> {
-        if self.originals.is_empty() {
-            return Ok(Vec::new());
+    fn copies(&self, epoch: usize) -> Result<Copies> {
+        let (Job { settings, training, encoder, .. }, mut copies) = (self.job, Copies::default());
+        let mut random = stream(("augment", settings.seed, epoch));
+        for &at in &self.swappable {
+            if random.random_bool(settings.augment) {
+                let copy = self.swaps.copy(&training[at], &mut random);
+                let encoded = encoder.encode(&[&copy.text])?.remove(0);
+                copies.insert(at, (copy, encoded));
+            }
         }
-        let mut random = stream(("augment", self.job.settings.seed, epoch));
-        let originals = (0..self.job.settings.augment).flat_map(|_| &self.originals);
-        let copies = originals.map(|original| self.swaps.copy(original, &mut random)).collect_vec();
-        let encoded =
-            self.job.encoder.encode(&Vec::from_iter(copies.iter().map(|copy| copy.text.as_str())))?;
-        Ok(copies.into_iter().zip(encoded).collect())
+        Ok(copies)
     }
 
     /// The epoch of this number, in an order that depends on nothing but it and the seed.
     pub fn deal(&self, epoch: usize, sample: &[usize]) -> Result<Epoch<'a>> {
-        let examples = self.always.iter().chain(sample).sorted().map(|&at| self.job.training[at]).collect();
-        let mut order = Vec::from_iter(0..self.size());
+        let mut order = self.always.iter().chain(sample).copied().sorted().collect_vec();
         order.shuffle(&mut stream(("order", self.job.settings.seed, epoch)));
-        Ok(Epoch { examples, copies: self.copies(epoch)?, order })
+        Ok(Epoch { examples: &self.job.training, order, copies: self.copies(epoch)? })
     }
 }
 
@@ -127,11 +124,8 @@ impl Epoch<'_> {
     /// The texts of the batch at `position`.
     pub fn batch(&self, position: usize, size: usize) -> impl Iterator<Item = Example<'_>> {
         let batch = self.order.chunks(size).nth(position).expect("an epoch has this batch");
-        batch.iter().map(|&at| {
-            self.examples.get(at).copied().unwrap_or_else(|| {
-                let (document, text) = &self.copies[at - self.examples.len()];
-                Example::labelled(document, text)
-            })
+        batch.iter().map(|at| {
+            self.copies.get(at).map_or(self.examples[*at], |(copy, text)| Example::labelled(copy, text))
         })
     }
 }

@@ -5,7 +5,6 @@
 use itertools::Itertools;
 
 use super::Example;
-use crate::corpus::CharSpan;
 
 /// Sightings' worth of belief that a subtoken tells nothing.
 const PRIOR: f64 = 10.0;
@@ -32,17 +31,11 @@ impl Likeness {
         Self { of_words: evidence(words, MOST_PIECES + vocabulary), of_texts: evidence(texts, vocabulary) }
     }
 
-    /// Each word that is in no mention, with its likeness to one.
-    pub fn of_words<'a>(&'a self, example: &'a Example) -> impl Iterator<Item = (CharSpan, f64)> {
-        let words = example.text.subtokens_by_word().filter(|(word, _)| !example.has_mention_at(*word));
-        words.map(|(word, ids)| (word, features(ids).map(|feature| self.of_words[feature]).sum()))
-    }
-
-    /// That of its most alike word, and a little for its topic.
+    /// The likeness of a text without a mention: that of its most alike word, and a little for its topic.
     pub fn of_text(&self, example: &Example) -> f64 {
-        let topic: f64 = subtokens(example).map(|id| self.of_texts[id]).sum();
-        self.of_words(example).map(|(_, likeness)| likeness).fold(f64::NEG_INFINITY, f64::max)
-            + TOPIC_WEIGHT * topic
+        let of_word = |(_, ids)| features(ids).map(|feature| self.of_words[feature]).sum();
+        let word = example.text.subtokens_by_word().map(of_word).fold(f64::NEG_INFINITY, f64::max);
+        word + TOPIC_WEIGHT * subtokens(example).map(|id| self.of_texts[id]).sum::<f64>()
     }
 }
 

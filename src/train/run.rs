@@ -33,7 +33,7 @@ pub struct Job<'a> {
     pub tags: &'a TagSet,
     pub training: Vec<Example<'a>>,
     pub validation: Vec<Example<'a>>,
-    /// Encodes copies of training texts.
+    /// Encodes training texts whose mentions have been swapped.
     pub encoder: &'a Encoder,
     pub lexicon: Option<&'a Lexicon>,
     /// The run pauses after this many epochs, if it has more.
@@ -114,7 +114,6 @@ struct Run<'a> {
     state: State,
     epochs: Epochs<'a>,
     epoch: Option<Epoch<'a>>,
-    average: Option<Tensor>,
     /// On the leader's host: the best epoch's weights, while later epochs may be worse.
     kept_weights: Option<Tensor>,
     kept_probabilities: Option<WordProbabilities>,
@@ -144,7 +143,6 @@ impl<'a> Run<'a> {
             state: State::default(),
             epochs,
             epoch: None,
-            average: None,
             kept_weights: None,
             kept_probabilities: None,
             unread_losses: Vec::new(),
@@ -196,14 +194,6 @@ impl<'a> Run<'a> {
         let texts = epoch.batch(position, settings.batch_size);
         let sequences: Vec<_> = texts.flat_map(|text| text.sequences(tags, settings)).collect();
         self.unread_losses.push(self.stepper.step(step, &sequences)?);
-        if settings.layer_decay < 0.0 && (self.steps - 1 - step).is_multiple_of(4) {
-            let mut weights = self.stepper.optimiser.moving(&self.stepper.tagger)?;
-            let average = self.average.get_or_insert_with(|| weights.copy());
-            let _ = average.f_lerp_(&weights, 1.0 - settings.layer_decay.powi(4))?;
-            if step + 1 == self.steps {
-                weights.f_copy_(average)?;
-            }
-        }
         self.state.step += 1;
         self.trace("took");
         Ok(())

@@ -15,7 +15,6 @@ pub(super) struct Sampler {
     /// How many an epoch takes.
     pub size: usize,
     seed: u64,
-    power: f64,
 }
 
 impl Sampler {
@@ -27,23 +26,18 @@ impl Sampler {
             let likeness = Likeness::new(examples, vocabulary);
             let likeness = |at: usize| (likeness.of_text(&examples[at]), at);
             let ranked = without.into_iter().map(likeness).sorted_by(|a, b| b.0.total_cmp(&a.0));
-            Self {
-                ranked: ranked.map(|(_, at)| at).collect(),
-                size,
-                seed: settings.seed,
-                power: settings.likeness,
-            }
+            Self { ranked: ranked.map(|(_, at)| at).collect(), size, seed: settings.seed }
         })
     }
 
     /// `count` different texts in the order drawn, which depends only on the seed and `epoch`.
     pub fn draw(&self, epoch: usize, count: usize) -> Vec<usize> {
         let mut random = stream(("sample", self.seed, epoch));
-        // Each text arrives after an exponential wait. Its rate falls with the square of its rank, so
-        // that about two thirds of a sample come from as many of the most alike.
+        // Each text arrives after an exponential wait, at a rate that falls with its rank. The offset
+        // keeps the most alike from being in every sample.
         let arrivals = self.ranked.iter().enumerate().map(|(rank, &at)| {
             let wait = -(1.0 - random.random::<f64>()).ln();
-            (wait * (rank as f64 + self.size as f64 / 2.0).powf(self.power), at)
+            (wait * (rank as f64 + self.size as f64 / 2.0), at)
         });
         arrivals.k_smallest_by(count, |a, b| a.0.total_cmp(&b.0)).map(|(_, at)| at).collect()
     }
@@ -85,8 +79,8 @@ mod tests {
         assert_eq!(samples[0], sampler.draw(0, sampler.size));
         for sample in &samples {
             assert!(sample.len() == 100 && sample.iter().all_unique() && sample.iter().all(|&at| at >= 50));
-            assert!((40..75).contains(&sample.iter().filter(|&&at| at < 150).count()), "{sample:?}");
+            assert!((15..45).contains(&sample.iter().filter(|&&at| at < 150).count()), "{sample:?}");
         }
-        assert!(samples[0].iter().filter(|at| samples[1].contains(at)).count() < 60);
+        assert!(samples[0].iter().filter(|at| samples[1].contains(at)).count() < 30);
     }
 }

@@ -121,7 +121,7 @@ fn a_tampered_card_is_refused(scratch: &Scratch) {
     };
     let (folder, weight) = ("/members/0/folder", "/members/0/weight");
     for (name, key, value, expected) in [
-        ("cleaned", "/format", json!(2), "upgrade medspan"),
+        ("cleaned", "/format", json!(3), "upgrade medspan"),
         ("cleaned", "/words", json!("syllables"), "medspan.json is damaged"),
         ("cleaned", "/max_length", json!(0), "leaves no room"),
         ("mean", "/members", json!([]), "add up to"),

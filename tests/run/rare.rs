@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::common::{Scratch, TINY_BERT, assert_contains, fixture_model};
 use crate::of_runs;
 
-const SECTIONS: &str = "recipe = 'rare'\nlearning_rate = 1e-3\nepochs = 4\nnegatives = 1
+const SECTIONS: &str = "recipe = 'rare'\naugment = 0.5\nepochs = 4\nnegatives = 1
 [[sweep]]\nname = 'm'\nseed = [1, 2]
 [[sweep]]\nname = 'small'\nepochs = 2
 [[sweep]]\nname = 'student'\nteacher = 'both'
@@ -48,6 +48,9 @@ fn from_a_rare_manifest_to_a_student_and_a_cascade() {
         assert!(dev(name, "f1") > 0.5 && kept["strict_f1"] == dev(name, "f1"), "{run}");
     }
     assert!(of_runs(&results, "epochs").iter().any(|epochs| epochs[1]["threshold"].as_f64() > Some(0.0)));
+
+    assert_eq!(row(&results, "small")["settings"]["learning_rate"], 1e-3, "the rate suits the model");
+    assert!(row(&results, "both")["threshold"].is_f64());
 
     let [all, safe, fast] = ["both", "safe", "fast"].map(|name| dev(name, "true_positives"));
     assert!(safe == all && (0.3 * all..=all).contains(&fast), "{all} {safe} {fast}");
