@@ -15,7 +15,7 @@ export OMPI_ALLOW_RUN_AS_ROOT_CONFIRM := 1
 export OMPI_MCA_rmaps_base_oversubscribe := 1
 TWO_RANKS := $(if $(filter no,$(MPI)),,mpirun -np 2 --bind-to none)
 
-.PHONY: build setup demo test lint results bench bundle
+.PHONY: build setup demo test lint results savings bench bundle
 
 # --keep-going lets build.rs say what is missing, even if a dependency fails first.
 build: setup
@@ -66,6 +66,11 @@ lint: setup
 
 results: build
 	scripts/results.sh "$(DATA)" $(TWO_RANKS)
+
+# Needs the runs of `make results`.
+savings: build
+	@scripts/setup.sh peers
+	scripts/savings.sh $(TWO_RANKS)
 
 # ROWS names the rows to measure again, and SMOKE=yes tries them at tiny sizes. See bench/README.md.
 bench: build
