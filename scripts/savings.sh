@@ -14,7 +14,7 @@ data=$store/open-data
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
 
-if [ ! -e "$store/plans/open-rare" ]; then
+if [ ! -e "$store/submissions/open-rare/cascade.tsv" ]; then
   echo "error: run \`make results\` first" >&2
   exit 1
 fi
@@ -53,7 +53,8 @@ training() {
   done
   printf '\n| Less the peer | Test strict F1 |\n|---|---|\n'
   for name in {short,rare}-seed{1,2,3} five; do
-    echo "| $name | $(difference "$scratch/test.tsv" "$store/submissions/open-rare/$name.tsv" "$store/peer/test.jsonl") |"
+    gain=$(difference "$scratch/test.tsv" "$store/submissions/open-rare/$name.tsv" "$store/peer/test.jsonl")
+    echo "| $name | $gain |"
   done
 }
 
@@ -79,8 +80,8 @@ halving() {
     winner=$(pick '"{members[0]} | {dev[strict][f1]:.3f}".format(**it["ensembles"][0])' <"$scratch/out/results.json")
     echo "| $way | $took | $epochs | $winner |"
   done
-  printf '\nOn test, the halved winner less the full one: %s.\n' \
-    "$(difference "$scratch/test.tsv" "$scratch"/{halved,full}/submissions/open-halving/winner.tsv)"
+  gain=$(difference "$scratch/test.tsv" "$scratch"/{halved,full}/submissions/open-halving/winner.tsv)
+  printf '\nOn test, the halved winner less the full one: %s.\n' "$gain"
 }
 
 [ -e "$store/peer/result.json" ] || peer

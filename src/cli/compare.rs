@@ -22,7 +22,7 @@ use crate::store::{self, Plan};
 pub struct Compare {
     #[command(flatten)]
     experiment: Experiment,
-    /// A file of predictions, or with a manifest the name of a run, an ensemble or a cell less its seed
+    /// A file of predictions, or with a manifest the name of a table's row
     a: String,
     /// Another, whose F1 is subtracted from A's
     b: String,

@@ -14,7 +14,7 @@ use crate::{atomic, coordinator};
 pub struct Errors {
     #[command(flatten)]
     experiment: Experiment,
-    /// A run or ensemble, as the tables name it
+    /// A run, ensemble or cascade, as the tables name it
     name: String,
     /// The texts to show
     #[arg(long, default_value = "dev")]

@@ -11,7 +11,7 @@ use crate::coordinator;
 pub struct Export {
     #[command(flatten)]
     experiment: Experiment,
-    /// A run or ensemble, as the tables name it
+    /// A run, ensemble or cascade, as the tables name it
     name: String,
     /// A new or empty folder
     dir: PathBuf,

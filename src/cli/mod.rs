@@ -45,11 +45,11 @@ enum Command {
     Report(report::Report),
     /// Score a file of predictions against gold mentions
     Score(score::Score),
-    /// Test whether two prediction files, runs or ensembles differ in F1
+    /// Test whether two prediction files, runs, ensembles or cascades differ in F1
     Compare(compare::Compare),
     /// Write a page of one run's or ensemble's mistakes, shown in their posts
     Errors(errors::Errors),
-    /// Write one run or ensemble as a self-contained folder
+    /// Write one run, ensemble or cascade as a self-contained folder
     Export(export::Export),
     /// Find mentions with an exported model or a Transformers token classifier
     Predict(predict::Predict),

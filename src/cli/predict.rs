@@ -40,7 +40,7 @@ pub struct Predict {
     /// Show the mentions in this text
     #[arg(long, conflicts_with_all = ["input", "output", "to"], allow_hyphen_values = true)]
     text: Option<String>,
-    /// Take MODEL as the name of a run or ensemble of this experiment, with no export
+    /// Take MODEL as the name of a run, ensemble or cascade of this experiment, with no export
     #[arg(long, value_name = "MANIFEST")]
     manifest: Option<PathBuf>,
     /// The manifest's folder of trained runs [default: `store` beside it]

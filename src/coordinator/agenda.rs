@@ -22,8 +22,15 @@ pub struct Order {
     pub epochs: usize,
     /// Whether a student needs its probabilities.
     pub teaches: bool,
-    /// If it is a student, its teacher's members and their weights.
-    pub teacher: Vec<(f64, Digest)>,
+    /// If it is a student that has yet to be trained.
+    pub teacher: Option<Teacher>,
+}
+
+/// An ensemble or run, as it was settled on dev.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Teacher {
+    pub members: Vec<(f64, Digest)>,
+    pub threshold: Option<f32>,
 }
 
 #[derive(Clone, Copy)]
@@ -46,12 +53,8 @@ impl<'a> Agenda<'a> {
         for (at, run) in
             plan.runs.iter().enumerate().filter(|(_, run)| wanted(run) && !failed.contains(&run.id))
         {
-            let order = Order {
-                run: at,
-                epochs: allowances[at].epochs(&run.spec),
-                teaches: false,
-                teacher: Vec::new(),
-            };
+            let order =
+                Order { run: at, epochs: allowances[at].epochs(&run.spec), teaches: false, teacher: None };
             match &run.spec.settings.teacher {
                 _ if self.is_met(&order) => {}
                 Some(teacher) if !store.is_finished(&run.id) => {
@@ -84,10 +87,11 @@ impl<'a> Agenda<'a> {
             run: self.plan.runs.iter().position(|run| run.id == member.id).expect("it is of this plan"),
             epochs: member.spec.settings.epochs as usize,
             teaches: true,
-            teacher: Vec::new(),
+            teacher: None,
         };
         let unread = teacher.members.iter().map(teach).filter(|order| !self.is_met(order)).collect_vec();
-        let teacher = teacher.members.iter().map(|(weight, run)| (*weight, run.id.clone())).collect_vec();
+        let members = teacher.members.iter().map(|(weight, run)| (*weight, run.id.clone())).collect();
+        let teacher = Some(Teacher { members, threshold: teacher.threshold });
         let taught = students.into_iter().map(|order| Order { teacher: teacher.clone(), ..order });
         if unread.is_empty() { taught.collect() } else { unread }
     }

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use itertools::Itertools;
 use tch::Device;
 
-use super::agenda::{Agenda, Order};
+use super::agenda::{Agenda, Order, Teacher};
 use super::{Experiment, Outlook};
 use crate::cluster::{Exchange, Group, Interrupt};
 use crate::corpus::Mention;
@@ -169,14 +169,13 @@ impl<'a> Worker<'a> {
 
     /// If the run is a student, what its teacher makes of the texts that it is taught.
     fn lessons(&self, order: &Order) -> Result<Option<(WordProbabilities, Vec<Vec<Mention>>)>> {
-        if order.teacher.is_empty() {
-            return Ok(None);
-        }
+        let Some(Teacher { members, threshold }) = &order.teacher else { return Ok(None) };
         let texts = &self.experiment.data.taught.split.texts;
-        let members: Vec<_> =
-            order.teacher.iter().map(|(_, id)| self.store.probabilities(id, texts)).try_collect()?;
-        let lessons =
-            ensemble::blend(&order.teacher.iter().map(|(weight, _)| *weight).zip(&members).collect_vec())?;
+        let loaded: Vec<_> =
+            members.iter().map(|(_, id)| self.store.probabilities(id, texts)).try_collect()?;
+        let mut lessons =
+            ensemble::blend(&members.iter().map(|(weight, _)| *weight).zip(&loaded).collect_vec())?;
+        lessons.decoder.override_threshold(*threshold);
         let mentions = lessons.mentions();
         Ok(Some((lessons, mentions)))
     }

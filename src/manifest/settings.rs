@@ -42,7 +42,7 @@ pub struct Settings {
     pub tokenizer: Option<String>,
     /// The named set of settings that the others override.
     pub recipe: Recipe,
-    /// Seeds the head, the order of texts, dropout and bootstrap samples.
+    /// Seeds the head, the order of texts, dropout, samples and swapped names.
     pub seed: u64,
     /// The peak of the schedule.
     #[schemars(extend("exclusiveMinimum" = 0))]

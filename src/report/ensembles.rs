@@ -54,6 +54,11 @@ pub(super) fn result(evaluator: &Evaluator, spec: &EnsembleSpec) -> Result<Ensem
     let slots = spec.slots(&runs.values().map(|run| &run.spec).collect_vec());
     let members: Vec<Member> = slots.iter().map(|slot| best(evaluator, slot, &runs)).try_collect()?;
     let given = spec.weights.clone().unwrap_or_else(|| vec![1.0; members.len()]);
+    ensure!(
+        given.len() == members.len(),
+        "with the models' own rates, `best` leaves {} members for its weights",
+        members.len()
+    );
     let threshold =
         if spec.method == Method::Vote { None } else { own_threshold(evaluator, &members, &given)? };
     result.threshold = threshold;
