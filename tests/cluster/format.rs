@@ -1,4 +1,4 @@
-//! The store and exports of release 0.1.0, which every later release must open.
+//! The stores and exports of each released format, which every later release must open.
 
 use std::fs;
 
@@ -7,12 +7,20 @@ use serde_json::{Value, json};
 use crate::common::{Scratch, repository};
 use crate::{FIXTURE, files};
 
-fn released() -> Scratch {
-    let (scratch, fixture) = (Scratch::new(), repository(FIXTURE));
-    for path in files(&fixture) {
-        scratch.write(path.strip_prefix(&fixture).unwrap().to_str().unwrap(), fs::read(&path).unwrap());
-    }
-    scratch
+/// The second has the first's data and base model.
+fn released() -> [Scratch; 2] {
+    [FIXTURE, "tests/fixtures/format-2"].map(|own| {
+        let scratch = Scratch::new();
+        for fixture in [FIXTURE, own] {
+            for path in files(&repository(fixture)) {
+                let name = path.strip_prefix(repository(fixture)).unwrap();
+                if fixture == own || !(name.starts_with("store") || name.starts_with("exports")) {
+                    scratch.write(name.to_str().unwrap(), fs::read(&path).unwrap());
+                }
+            }
+        }
+        scratch
+    })
 }
 
 /// Each system's name, and its precision, recall and F1 everywhere.
@@ -29,40 +37,45 @@ fn scores(results: &Value) -> Vec<Value> {
 
 #[test]
 fn the_store_gives_its_scores_and_trains_nothing() {
-    let scratch = released();
-    let expected = scores(&scratch.json("expected/results.json"));
-    scratch.ok(&["report", "e.toml"]);
-    scratch.ok(&["report", "e.toml", "--check"]);
-    assert_eq!(scores(&scratch.results()), expected);
+    for scratch in released() {
+        let expected = scores(&scratch.json("expected/results.json"));
+        scratch.ok(&["report", "e.toml"]);
+        scratch.ok(&["report", "e.toml", "--check"]);
+        assert_eq!(scores(&scratch.results()), expected);
 
-    let plan: Value = serde_json::from_str(&scratch.ok(&["plan", "e.toml", "--json"])).unwrap();
-    assert_eq!(Vec::from_iter(plan["runs"].as_array().unwrap().iter().map(|run| &run["done"])), [true, true]);
-    fs::remove_dir_all(scratch.path("store/cache")).unwrap();
-    assert!(!scratch.start(1, &[]).exits(0).contains("training on"));
-    assert_eq!(scores(&scratch.results()), expected);
+        let plan: Value = serde_json::from_str(&scratch.ok(&["plan", "e.toml", "--json"])).unwrap();
+        assert_eq!(
+            Vec::from_iter(plan["runs"].as_array().unwrap().iter().map(|run| &run["done"])),
+            [true, true]
+        );
+        fs::remove_dir_all(scratch.path("store/cache")).unwrap();
+        assert!(!scratch.start(1, &[]).exits(0).contains("training on"));
+        assert_eq!(scores(&scratch.results()), expected);
+    }
 }
 
 #[test]
 fn old_and_new_exports_predict_as_they_did() {
-    let scratch = released();
-    let spans = |file: &str| {
-        let documents = scratch.read(file);
-        let spans = documents.lines().flat_map(|line| {
-            let document: Value = serde_json::from_str(line).unwrap();
-            let spans = document["spans"].as_array().unwrap().iter();
-            Vec::from_iter(
-                spans.map(|span| json!([document["id"], span["start"], span["end"], span["label"]])),
-            )
-        });
-        Vec::from_iter(spans)
-    };
-    for name in ["a", "both"] {
-        let expected = spans(&format!("expected/{name}.jsonl"));
-        assert!(!expected.is_empty());
-        scratch.ok(&["export", "e.toml", name, name]);
-        for model in [name, &format!("exports/{name}")] {
-            scratch.ok(&["predict", model, "test.tsv", "-o", "found.jsonl", "--device", "cpu"]);
-            assert_eq!(spans("found.jsonl"), expected, "{model}");
+    for scratch in released() {
+        let spans = |file: &str| {
+            let documents = scratch.read(file);
+            let spans = documents.lines().flat_map(|line| {
+                let document: Value = serde_json::from_str(line).unwrap();
+                let spans = document["spans"].as_array().unwrap().iter();
+                Vec::from_iter(
+                    spans.map(|span| json!([document["id"], span["start"], span["end"], span["label"]])),
+                )
+            });
+            Vec::from_iter(spans)
+        };
+        for name in ["a", "both"] {
+            let expected = spans(&format!("expected/{name}.jsonl"));
+            assert!(!expected.is_empty());
+            scratch.ok(&["export", "e.toml", name, name]);
+            for model in [name, &format!("exports/{name}")] {
+                scratch.ok(&["predict", model, "test.tsv", "-o", "found.jsonl", "--device", "cpu"]);
+                assert_eq!(spans("found.jsonl"), expected, "{model}");
+            }
         }
     }
 }
