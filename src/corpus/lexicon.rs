@@ -3,11 +3,15 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use icu_normalizer::ComposingNormalizerBorrowed;
 use itertools::Itertools;
 
 use super::lines::Lines;
 use super::{Format, table};
 use crate::diagnostic::{Diagnostic, Diagnostics, Location};
+
+/// An accent may be saved as part of its letter or after it. This joins the two.
+pub const NFC: ComposingNormalizerBorrowed = ComposingNormalizerBorrowed::new_nfc();
 
 /// Parts the names that share a cell or a line, as in DrugBank's synonyms.
 const SEPARATOR: char = '|';
@@ -18,7 +22,7 @@ const MOST_NAME_CHARS: usize = 100;
 /// Names of one kind of thing.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Lexicon {
-    /// Sorted and without repeats, with single spaces between their words.
+    /// Sorted and without repeats, in [`NFC`], with single spaces between their words.
     pub names: Vec<String>,
     /// The label of their mentions.
     pub label: String,
@@ -29,7 +33,8 @@ impl Lexicon {
     pub fn read(path: &Path, columns: &[String], label: &str) -> Result<Self> {
         let (mut names, mut problems) = (Vec::new(), Diagnostics::default());
         let mut take = |cell: Result<String, Diagnostic>| match cell {
-            Ok(cell) => names.extend(cell.split(SEPARATOR).map(|name| name.split_whitespace().join(" "))),
+            Ok(cell) => names
+                .extend(NFC.normalize(&cell).split(SEPARATOR).map(|name| name.split_whitespace().join(" "))),
             Err(problem) => problems.push(problem),
         };
         if columns.is_empty() {

@@ -28,7 +28,7 @@ mod writer;
 pub use census::{repeated_texts, shared_texts};
 pub use document::{CharSpan, Corpus, DRUG, Document, Mention};
 pub use format::Format;
-pub use lexicon::Lexicon;
+pub use lexicon::{Lexicon, NFC};
 pub use lines::{MOST_LINE_BYTES, is_standard_stream};
 pub use options::{OffsetUnit, ReadOptions};
 pub use output::{check_not_input, write_to};

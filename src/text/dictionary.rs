@@ -4,7 +4,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::{Splitter, Word, WordRules};
-use crate::corpus::{CharSpan, Lexicon, Mention};
+use crate::corpus::{CharSpan, Lexicon, Mention, NFC};
 
 /// Matches whole words, whatever their letter case and the width of the spaces between them.
 pub struct Dictionary<'a> {
@@ -39,7 +39,9 @@ impl<'a> Dictionary<'a> {
     fn longest(&self, words: &[Word]) -> Option<usize> {
         let (mut spelled, mut end, mut longest) = (String::new(), words[0].span.start, None);
         for (word, count) in words.iter().zip(1..) {
-            spelled.extend((word.span.start > end).then_some(' ').into_iter().chain(lower(&word.form)));
+            spelled.extend(
+                (word.span.start > end).then_some(' ').into_iter().chain(lower(&NFC.normalize(&word.form))),
+            );
             end = word.span.end;
             match self.names.get(self.names.partition_point(|name| *name < spelled)) {
                 Some(name) if *name == spelled => longest = Some(count),

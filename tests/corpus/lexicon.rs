@@ -18,7 +18,7 @@ fn every_way_of_saving_gives_the_same_names() {
         ("a.txt", "Zofran\nvitamin D\nCafé\n".into(), &[]),
         ("a", "\u{feff}\r\n Zofran \r\nvitamin\u{a0} D\t\r\n\r\nCafé\r\nZofran\r\n-\r\n".into(), &[]),
         ("a.txt", utf16, &[]),
-        ("a.txt", "Zofran\rvitamin D | Café".into(), &[]),
+        ("a.txt", "Zofran\rvitamin D | Cafe\u{301}".into(), &[]),
         (
             "a.csv",
             "id,start,Drug Name\n,x,Zofran\n,,\n2,\"a, b\",\"vitamin\nD\"\n3,,Café\n".into(),

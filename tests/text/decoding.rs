@@ -56,6 +56,7 @@ fn the_dictionary_takes_the_longest_name_on_whole_words() {
         ("💊 VITAMIN \n d, vitamin C", &["VITAMIN \n d", "vitamin"][..]),
         ("#MyZofranPump and 5-fu at the CAFÉ", &["Zofran", "5-fu", "CAFÉ"]),
         ("ironic environment, i ron, 5 - fu", &[]),
+        ("a cafe\u{301}", &["cafe\u{301}"]),
         ("", &[]),
     ] {
         let found = dictionary.find(text);
