@@ -28,15 +28,36 @@ pub fn host() -> String {
     std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned()
 }
 
+/// The number of ranks that a launcher started, and the variable that says so.
+fn announced_size() -> Option<(&'static str, usize)> {
+    // `srun --pty bash` gives the size of its step to a shell, whose commands run alone.
+    let is_shell = |name: &str| name.starts_with("SLURM") && std::env::var_os("SLURM_PTY_PORT").is_some();
+    let mut variables = SIZE_VARIABLES.into_iter().filter(|name| !is_shell(name));
+    variables.find_map(|name| Some((name, std::env::var(name).ok()?.parse().ok()?)))
+}
+
+/// What started this process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Launcher {
+    Mpirun,
+    Srun,
+}
+
+impl Launcher {
+    pub(super) fn find() -> Option<Self> {
+        // Slurm's PMI plugins set PMI_SIZE too.
+        let is_task = std::env::var("SLURM_TASK_PID") == Ok(std::process::id().to_string());
+        announced_size()
+            .map(|(name, _)| if is_task || name.starts_with("SLURM") { Self::Srun } else { Self::Mpirun })
+    }
+}
+
 /// Runs `job` with the group of all ranks. MPI starts only if there are several.
 ///
 /// An [`Agreed`] error is printed once. Any other is one rank's alone, and ends the whole job at
 /// once, because the rest would wait for that rank for ever.
 pub fn launch<T>(job: impl FnOnce(&Group) -> Result<T>) -> Result<T> {
-    // `srun --pty bash` gives the size of its step to a shell, whose commands run alone.
-    let is_shell = |name: &str| name.starts_with("SLURM") && std::env::var_os("SLURM_PTY_PORT").is_some();
-    let mut variables = SIZE_VARIABLES.iter().filter(|name| !is_shell(name));
-    let announced = variables.find_map(|name| Some((name, std::env::var(name).ok()?.parse::<usize>().ok()?)));
+    let announced = announced_size();
     if announced.map_or(std::env::var_os("PMIX_RANK").is_none(), |(_, size)| size == 1) {
         return job(&Group::alone());
     }

@@ -3,6 +3,7 @@
 //! Every rank of a group must make the same collective calls in the same order. A group of one is
 //! an ordinary group whose collectives return at once.
 
+mod cores;
 mod exchange;
 mod group;
 mod interrupt;

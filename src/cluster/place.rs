@@ -2,8 +2,11 @@
 
 use anyhow::Result;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use tch::{Cuda, Device};
 
+use super::cores::Cores;
+use super::launch::Launcher;
 use super::{Group, host};
 use crate::diagnostic::Diagnostic;
 use crate::torch::cuda::Gpu;
@@ -24,7 +27,7 @@ impl DeviceChoice {
     /// The GPU for the rank that is `local_rank` on its host. A rank that sees one GPU takes it,
     /// since Slurm may show each rank only its own.
     pub fn gpu(self, local_rank: usize) -> Result<Option<Gpu>> {
-        match (self, if self == Self::Cpu { 0 } else { Cuda::device_count() as usize }) {
+        match (self, self.visible_gpus()) {
             (Self::Cuda, 0) => {
                 let problem = Diagnostic::new("--device cuda was given, but libtorch finds no GPU");
                 Err(problem
@@ -36,6 +39,10 @@ impl DeviceChoice {
             (_, 0) => Ok(None),
             (_, count) => Gpu::at(local_rank % count).map(Some),
         }
+    }
+
+    fn visible_gpus(self) -> usize {
+        if self == Self::Cpu { 0 } else { Cuda::device_count() as usize }
     }
 }
 
@@ -49,14 +56,16 @@ pub struct Place {
 impl Place {
     /// Takes this rank's GPU and its share of its host's cores. Collective.
     pub fn take(world: &Group, choice: DeviceChoice) -> Result<Self> {
-        let cores = crate::torch::host::allowed_cores()?;
-        let everyone = world.gather((host(), cores.clone()))?;
-        let here = &everyone[world.rank()].0;
-        let local_rank = everyone[..world.rank()].iter().filter(|(host, _)| host == here).count();
-        let rivals = everyone
-            .iter()
-            .filter(|(host, theirs)| host == here && theirs.iter().any(|core| cores.contains(core)))
-            .count();
+        let launcher = Launcher::find();
+        // Slurm binds a task to all that was asked for it.
+        let binder = (launcher == Some(Launcher::Mpirun)).then(std::os::unix::process::parent_id);
+        let everyone = world.gather(Rank {
+            host: host(),
+            cores: Cores::of_this_rank(binder)?,
+            gpus: choice.visible_gpus(),
+        })?;
+        let this = &everyone[world.rank()];
+        let local_rank = everyone[..world.rank()].iter().filter(|rank| rank.host == this.host).count();
 
         let gpu = world.agree(
             choice.gpu(local_rank).and_then(|gpu| gpu.as_ref().map_or(Ok(()), Gpu::select).map(|()| gpu)),
@@ -68,27 +77,27 @@ impl Place {
             {
                 let problem = Diagnostic::new(format!(
                     "rank {rank} on {} has no GPU, but other ranks do",
-                    everyone[rank].0
+                    everyone[rank].host
                 ));
                 return Err(problem.help("give every rank a GPU, or pass --device cpu").into());
             }
             if !uuids.iter().flatten().all_unique() {
                 tracing::warn!("some ranks share a GPU; start one rank for each GPU");
+            } else if let Some(notice) = idle_notice(&everyone, launcher) {
+                tracing::warn!("{notice}");
             }
             Ok(())
         })?;
 
-        // libtorch's own count follows OMP_NUM_THREADS and leaves out hyperthreads.
-        let share = std::thread::available_parallelism()?
-            .get()
-            .min(tch::get_num_threads() as usize)
-            .min(cores.len() / rivals.max(1));
-        let threads = share.max(1);
+        let neighbours = everyone.iter().filter(|rank| rank.host == this.host);
+        let threads = this.cores.threads(&neighbours.map(|rank| &rank.cores).collect_vec());
         tch::set_num_threads(threads as i32);
         // This fails only if a program that embeds medspan has made the pool already.
         let _ = rayon::ThreadPoolBuilder::new().num_threads(threads).build_global();
         crate::torch::host::use_own_heap()?;
-        Ok(Self { gpu, threads })
+        let place = Self { gpu, threads };
+        tracing::debug!("rank {} is computing on {}", world.rank(), place.describe());
+        Ok(place)
     }
 
     pub fn device(&self) -> Device {
@@ -101,5 +110,65 @@ impl Place {
         self.gpu
             .as_ref()
             .map_or_else(|| format!("CPU, {} thread{plural}", self.threads), |gpu| gpu.name.clone())
+    }
+}
+
+/// What a rank has to compute with.
+#[derive(Serialize, Deserialize)]
+struct Rank {
+    host: String,
+    cores: Cores,
+    /// How many it sees.
+    gpus: usize,
+}
+
+/// One line on the GPUs, or else the cores, that the launch leaves idle, with a launch that would use them.
+fn idle_notice(everyone: &[Rank], launcher: Option<Launcher>) -> Option<String> {
+    let hosts = everyone.iter().map(|rank| &rank.host).unique();
+    let hosts =
+        hosts.map(|host| everyone.iter().filter(|rank| &rank.host == host).collect_vec()).collect_vec();
+    // The other arguments may quote a post.
+    let command = format!("medspan {} ...", std::env::args_os().nth(1).unwrap_or_default().display());
+    let mpirun = |ranks: usize| format!("`mpirun -np {ranks} --bind-to none {command}`");
+    if let Some(host) = hosts.iter().find(|host| host[0].gpus > host.len()) {
+        let (used, Rank { host: name, gpus, .. }) = (host.len(), host[0]);
+        let launch = match launcher {
+            Some(Launcher::Srun) => format!("`srun --mpi=pmix --ntasks-per-node={gpus} {command}`"),
+            _ => mpirun(hosts.iter().map(|host| host[0].gpus.max(host.len())).sum()),
+        };
+        let build = if cfg!(feature = "mpi") { "" } else { "build with MPI and " };
+        return Some(format!(
+            "using {used} of {gpus} GPUs on {name}; to use all, {build}launch with {launch}"
+        ));
+    }
+    hosts.iter().filter(|host| host[0].gpus == 0).find_map(|host| {
+        let (used, cores) = Cores::idle(&host.iter().map(|rank| &rank.cores).collect_vec())?;
+        let (name, launch) = (&host[0].host, mpirun(everyone.len()));
+        Some(format!("using {used} of {cores} cores on {name}; to use all, launch with {launch}"))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fewer_ranks_than_gpus_are_told_how_many_to_start() {
+        let notice = |ranks: &[(&str, usize)], launcher| {
+            let rank = |&(host, gpus): &(&str, usize)| Rank {
+                host: host.to_owned(),
+                cores: Cores::of_this_rank(None).unwrap(),
+                gpus,
+            };
+            idle_notice(&ranks.iter().map(rank).collect_vec(), launcher).unwrap_or_default()
+        };
+        let alone = notice(&[("a", 8)], None);
+        assert!(alone.starts_with("using 1 of 8 GPUs on a") && alone.contains("mpirun -np 8 --bind-to none"));
+        let uneven = notice(&[("a", 2), ("a", 2), ("b", 4)], Some(Launcher::Mpirun));
+        assert!(uneven.starts_with("using 1 of 4 GPUs on b") && uneven.contains("mpirun -np 6 "));
+        assert!(notice(&[("a", 4), ("b", 4)], Some(Launcher::Srun)).contains("--ntasks-per-node=4 "));
+        // Slurm may show each rank only its own GPU.
+        assert_eq!(notice(&[("a", 1), ("a", 1)], Some(Launcher::Srun)), "");
+        assert_eq!(notice(&[("a", 2), ("a", 2)], Some(Launcher::Mpirun)), "");
     }
 }

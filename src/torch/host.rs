@@ -1,5 +1,6 @@
 //! The CPU side of libtorch: tensors as slices, its threads, and the allocator under it.
 
+use std::collections::BTreeSet;
 use std::ffi::{c_char, c_void};
 use std::sync::Mutex;
 
@@ -94,12 +95,30 @@ pub fn with_tensors_up_to<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
     value
 }
 
-/// The cores that this process may run on.
-pub fn allowed_cores() -> Result<Vec<usize>> {
-    // Room for more cores than the 1024 of a `cpu_set_t`.
-    let mut mask = [0_u64; 128];
+/// A bit for each CPU, with room for more than the 1024 of a `cpu_set_t`.
+type CpuMask = [u64; 128];
+
+/// The CPUs, hyperthreads included, that a process may run on. 0 is the calling thread.
+pub fn allowed_cpus(process: u32) -> Result<BTreeSet<usize>> {
+    let mut mask: CpuMask = [0; _];
     // SAFETY: the call writes at most the given number of bytes.
-    let status = unsafe { libc::sched_getaffinity(0, size_of_val(&mask), mask.as_mut_ptr().cast()) };
+    let status =
+        unsafe { libc::sched_getaffinity(process as i32, size_of_val(&mask), mask.as_mut_ptr().cast()) };
     ensure!(status == 0, "cannot read the CPU affinity: {}", std::io::Error::last_os_error());
-    Ok((0..64 * mask.len()).filter(|core| mask[core / 64] >> (core % 64) & 1 == 1).collect())
+    Ok((0..64 * mask.len()).filter(|cpu| mask[cpu / 64] >> (cpu % 64) & 1 == 1).collect())
+}
+
+/// How many CPUs this process's cgroup lets it keep busy, or `usize::MAX` if that is all of `cpus`.
+///
+/// The standard library gives only the lesser of the quota and a thread's CPUs, so a spare thread takes `cpus` and asks.
+pub fn cpu_quota(cpus: &BTreeSet<usize>) -> Result<usize> {
+    let mut mask: CpuMask = [0; _];
+    cpus.iter().for_each(|cpu| mask[cpu / 64] |= 1 << (cpu % 64));
+    let ask = move || {
+        // SAFETY: the call reads at most the given number of bytes. If it fails, the thread keeps its CPUs.
+        unsafe { libc::sched_setaffinity(0, size_of_val(&mask), mask.as_ptr().cast()) };
+        let usable = std::thread::available_parallelism()?.get();
+        Ok(if usable < allowed_cpus(0)?.len() { usable } else { usize::MAX })
+    };
+    std::thread::spawn(ask).join().expect("it does not panic")
 }

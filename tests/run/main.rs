@@ -4,6 +4,8 @@
 mod common;
 
 mod cache;
+#[cfg(feature = "mpi")]
+mod cores;
 mod errors;
 mod manual;
 mod mistakes;
