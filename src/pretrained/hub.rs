@@ -5,16 +5,13 @@
 //! hub, a snapshot that Python made is taken as it is.
 
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Once};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
-use hf_hub::repository::RepoTypeModel;
-use hf_hub::{HFClient, HFError, HFRepositorySync};
+use hf_hub::HFError;
 
 use super::cache;
+use super::download::{Remote, cache_folder, cause};
 use crate::diagnostic::Diagnostic;
 
 /// Among a commit's absences, this says that medspan has been recording them. A file that the cache then
@@ -30,18 +27,13 @@ pub struct Repository {
     folder: PathBuf,
     /// Where in the repository the model lies.
     pub subfolder: PathBuf,
-    connection: Option<Connection>,
+    /// Ranks that start together wait at the lock for the first. The client's own locks let each waiter
+    /// download the file again. A read-only cache has no lock.
+    connection: Option<(Remote, Option<File>)>,
     /// Absences that wait for some file to arrive. Until then, "not found" may be about the whole repository.
     unrecorded: Vec<String>,
     cache_only: bool,
-}
-
-struct Connection {
-    remote: HFRepositorySync<RepoTypeModel>,
-    /// Ranks that start together wait here for the first. The client's own locks give up after ten
-    /// seconds, and let each waiter download the file again.
-    _lock: File,
-    announced: Once,
+    announced: bool,
 }
 
 impl Repository {
@@ -62,6 +54,7 @@ impl Repository {
             connection: None,
             unrecorded: vec![RECORDING.to_owned()],
             cache_only: false,
+            announced: false,
         })
     }
 
@@ -79,39 +72,49 @@ impl Repository {
         if let Some(known) = self.cached(file).or(self.cache_only.then_some(None)) {
             return Ok(known);
         }
+        let is_pythons = self.has_snapshot() && self.cached(RECORDING).is_none();
         if is_offline() {
             let problem =
                 format!("HF_HUB_OFFLINE is set, and the cache knows nothing of {file} of `{}`", self.name);
-            return self.without_hub(Diagnostic::new(problem).help(FETCH_FIRST));
+            return if is_pythons {
+                Ok(self.without_hub())
+            } else {
+                bail!(Diagnostic::new(problem).help(FETCH_FIRST))
+            };
         }
-        let Some(connection) = &self.connection else {
-            self.connection = Some(self.connect()?);
+        let Some((remote, _)) = &self.connection else {
+            let lock = cache_folder().join(".locks").join(folder_name(&self.name)).join("medspan.lock");
+            let remote = Remote::new(&self.name).context("cannot start the hub's client")?;
+            self.connection = Some((remote, cache::lock(&lock).ok()));
             // Whoever held the lock may have fetched it.
             return self.fetch(file);
         };
-        connection
-            .announced
-            .call_once(|| tracing::info!("downloading {} from the Hugging Face hub", self.name));
-        let downloaded = match self.download(&connection.remote, file).map_err(anyhow::Error::downcast) {
-            Ok(downloaded) => downloaded,
-            Err(Ok(error @ HFError::Request { .. })) => return self.without_hub(self.explain(file, error)),
-            Err(Ok(error)) => bail!(self.explain(file, error)),
-            Err(Err(error)) => return Err(error),
+        if !std::mem::replace(&mut self.announced, true) {
+            tracing::info!("downloading {} from the Hugging Face hub", self.name);
+        }
+        let revision = self.commit.as_ref().unwrap_or(&self.revision);
+        let downloaded = match remote.download(file, revision, is_pythons) {
+            Ok(None) => return Ok(self.without_hub()),
+            Ok(path) => path,
+            Err(HFError::EntryNotFound { .. })
+                if self.revision != "main" && !self.has_snapshot() && remote.lacks_revision(revision) =>
+            {
+                let problem = format!("`{}` has no revision `{revision}`", self.name);
+                bail!(Diagnostic::new(problem).help("after `@`, name a branch, a tag or a full commit hash"))
+            }
+            Err(HFError::EntryNotFound { .. }) => None,
+            Err(error) => bail!(self.explain(file, error)),
         };
         self.resolve_revision();
         self.unrecorded.extend(downloaded.is_none().then(|| file.to_owned()));
-        self.record_absences()?;
+        self.record_absences();
         Ok(downloaded)
     }
 
-    /// What to make of a file that the cache knows nothing of, when the hub cannot be asked.
-    fn without_hub(&mut self, problem: Diagnostic) -> Result<Option<PathBuf>> {
-        if !self.has_snapshot() || self.cached(RECORDING).is_some() {
-            bail!(problem);
-        }
+    fn without_hub(&mut self) -> Option<PathBuf> {
         tracing::warn!("without the hub, what Python cached of `{}` is taken to be all of it", self.name);
         self.cache_only = true;
-        Ok(None)
+        None
     }
 
     fn has_snapshot(&self) -> bool {
@@ -142,44 +145,10 @@ impl Repository {
     }
 
     /// The client records an absence only if the answer names a commit, which a mirror's may not.
-    fn record_absences(&mut self) -> Result<()> {
-        let Some(absent) = self.entry(".no_exist").filter(|_| self.has_snapshot()) else { return Ok(()) };
-        self.unrecorded.drain(..).try_for_each(|file| crate::atomic::write(&absent.join(file), b""))
-    }
-
-    fn connect(&self) -> Result<Connection> {
-        let locks = cache_folder().join(".locks").join(folder_name(&self.name));
-        let lock = cache::lock(&locks.join("medspan.lock")).with_context(|| {
-            format!("cannot lock {}; HF_HUB_CACHE can name another cache", locks.display())
-        })?;
-        let (owner, name) = hf_hub::split_id(&self.name);
-        let client = HFClient::builder()
-            .cache_dir(cache_folder())
-            .build_sync()
-            .context("cannot start the hub's client")?;
-        Ok(Connection { remote: client.model(owner, name), _lock: lock, announced: Once::new() })
-    }
-
-    fn download(&self, remote: &HFRepositorySync<RepoTypeModel>, file: &str) -> Result<Option<PathBuf>> {
-        let size = Arc::new(AnnouncedSize::default());
-        let revision = self.commit.as_ref().unwrap_or(&self.revision);
-        let path = loop {
-            match remote.download_file().filename(file).revision(revision).progress(size.clone()).send() {
-                Ok(path) => break path,
-                Err(HFError::EntryNotFound { .. }) => return Ok(None),
-                // Another program is downloading the same file.
-                Err(HFError::CacheLockTimeout { .. }) => {}
-                Err(error) => return Err(error.into()),
-            }
-        };
-        // The client stores whatever body it is sent, even an error page.
-        let (expected, found) = (size.0.load(Ordering::Relaxed), fs::metadata(&path)?.len());
-        if expected != 0 && expected != found {
-            fs::remove_file(path.canonicalize()?)?;
-            let problem = format!("{file} of `{}` arrived with {found} of {expected} bytes", self.name);
-            bail!(Diagnostic::new(problem).help("try again"));
-        }
-        Ok(Some(path))
+    fn record_absences(&mut self) {
+        let Some(absent) = self.entry(".no_exist").filter(|_| self.has_snapshot()) else { return };
+        // In a read-only cache, the hub is asked again the next time.
+        self.unrecorded.drain(..).for_each(|file| _ = crate::atomic::write(&absent.join(file), b""));
     }
 
     fn explain(&self, file: &str, error: HFError) -> Diagnostic {
@@ -187,20 +156,14 @@ impl Repository {
             HFError::AuthRequired { .. } | HFError::Forbidden { .. } => {
                 "check the spelling: there is no such folder either. A private or gated model needs HF_TOKEN"
             }
-            HFError::Io(_) => "HF_HUB_CACHE can name another cache",
+            HFError::Io(ref error) if error.kind() != std::io::ErrorKind::TimedOut => {
+                "HF_HUB_CACHE can name another cache"
+            }
             _ => FETCH_FIRST,
         };
-        let cause = anyhow::Error::from(error).root_cause().to_string();
+        let cause = cause(error);
         Diagnostic::new(format!("cannot download {file} of `{}` from the hub: {cause}", self.name)).help(help)
     }
-}
-
-/// With HOME unset the client would use /tmp, where other users could plant a model.
-fn cache_folder() -> PathBuf {
-    let chosen = hf_hub::resolve_cache_dir();
-    let is_fallback =
-        std::env::var_os("HOME").is_none() && chosen == Path::new("/tmp/.cache/huggingface/hub");
-    std::env::home_dir().filter(|_| is_fallback).map_or(chosen, |home| home.join(".cache/huggingface/hub"))
 }
 
 const FETCH_FIRST: &str = "on a machine that reaches the hub and shares this cache, first run `medspan fetch` \
@@ -209,17 +172,6 @@ const FETCH_FIRST: &str = "on a machine that reaches the hub and shares this cac
 fn is_offline() -> bool {
     let offline = std::env::var("HF_HUB_OFFLINE").unwrap_or_default().to_ascii_lowercase();
     ["1", "on", "yes", "true"].contains(&offline.as_str())
-}
-
-#[derive(Default)]
-struct AnnouncedSize(AtomicU64);
-
-impl ProgressHandler for AnnouncedSize {
-    fn on_progress(&self, event: &ProgressEvent) {
-        if let ProgressEvent::Download(DownloadEvent::Start { total_bytes, .. }) = event {
-            self.0.store(*total_bytes, Ordering::Relaxed);
-        }
-    }
 }
 
 fn folder_name(name: &str) -> String {

@@ -5,6 +5,7 @@ mod archive;
 mod bytes;
 mod cache;
 mod config;
+mod download;
 mod hub;
 mod megatron;
 mod names;

@@ -8,6 +8,7 @@ use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use medspan::digest::Digest;
 use medspan::pretrained::{Family, Module, Parameter, Pretrained};
@@ -17,6 +18,7 @@ use crate::{family, fixture, values};
 
 const FIRST: &str = "1111111111111111111111111111111111111111";
 const SECOND: &str = "2222222222222222222222222222222222222222";
+const FILES: [&str; 4] = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"];
 /// Tells a copy of this program which model to look up.
 const LOOK_UP: &str = "MEDSPAN_TEST_LOOK_UP";
 
@@ -26,8 +28,22 @@ struct State {
     requests: Vec<String>,
     /// Moves `main` on as soon as one file has been downloaded.
     moving: bool,
-    /// A file whose download fails with an error page.
-    broken: Option<&'static str>,
+    /// Each befalls one request, the next with this method whose path ends so.
+    faults: Vec<(&'static str, &'static str, Fault)>,
+    /// Until then, every request is refused as over the rate limit.
+    limited_until: Option<Instant>,
+    /// Connections that are kept open and never written to again.
+    stalled: Vec<TcpStream>,
+}
+
+#[derive(Clone, Copy)]
+enum Fault {
+    /// An error page with this status and these headers.
+    Status(u16, &'static str),
+    /// Half of the answer, and then silence.
+    Stall,
+    /// Half of the answer, and then the connection is closed.
+    Cut,
 }
 
 /// Serves each fixture folder as `tiny/NAME`, with DistilBERT as every repository's second commit.
@@ -62,6 +78,19 @@ impl Hub {
     /// The logs, then the revision and digest or else the error.
     fn look_up(&self, name: &str, environment: &[(&str, &str)]) -> String {
         succeeded(self.command(name).envs(environment.iter().copied()).output().unwrap())
+    }
+
+    fn inject(&self, method: &'static str, file: &'static str, fault: Fault) {
+        self.state.lock().unwrap().faults.push((method, file, fault));
+    }
+
+    /// Leaves what `snapshot_download` does: no record of the files that do not exist.
+    fn cache_as_python(&self, files: &[&str]) {
+        self.home.write("hf/hub/models--tiny--bert/refs/main", FIRST);
+        for file in files {
+            let path = format!("hf/hub/models--tiny--bert/snapshots/{FIRST}/{file}");
+            self.home.write(&path, fs::read(fixture("bert").join(file)).unwrap());
+        }
     }
 
     fn take_requests(&self) -> Vec<String> {
@@ -101,18 +130,32 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>) {
     let tokenizer =
         file.starts_with("tokenizer").then(|| fs::read(fixture("bert").join(file)).ok()).flatten();
     let has_token = head.iter().any(|line| line.ends_with("Bearer stand-in"));
-    let (status, body) = match fs::read(folder.join(file)).ok().or(tokenizer) {
-        _ if owner == "private" && !has_token => (401, Vec::new()),
-        _ if method == "GET" && state.broken == Some(file) => (403, b"<html>Expired</html>".to_vec()),
-        Some(body) => (200, body),
-        None => (404, Vec::new()),
+    let fault = state.faults.iter().position(|&(by, end, _)| by == method && path.ends_with(end));
+    let fault = fault.map(|at| state.faults.remove(at).2);
+    let is_limited = state.limited_until.is_some_and(|end| Instant::now() < end);
+    let (status, headers, body) = match (fault, fs::read(folder.join(file)).ok().or(tokenizer)) {
+        (Some(Fault::Status(status, headers)), _) => (status, headers, b"<html>Sorry</html>".to_vec()),
+        _ if is_limited => (429, "RateLimit: \"resolvers\";r=0;t=15\r\n", Vec::new()),
+        _ if owner == "private" && !has_token => (401, "", Vec::new()),
+        _ if !["main", "next", FIRST, SECOND].contains(&revision) => {
+            (404, if owner == "mirror" { "" } else { "X-Error-Code: RevisionNotFound\r\n" }, Vec::new())
+        }
+        (_, Some(body)) => (200, "", body),
+        (_, None) => (404, "", Vec::new()),
     };
-    let mut head = format!("HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {}\r\n", body.len());
-    if status == 200 || owner != "mirror" {
+    let mut head =
+        format!("HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {}\r\n{headers}", body.len());
+    if status == 200 || status == 404 && headers.is_empty() && owner != "mirror" {
         head += &format!("X-Repo-Commit: {commit}\r\nETag: \"{}\"\r\n", Digest::of_bytes(&body));
     }
     let body = if method == "GET" { &body[..] } else { &[] };
-    stream.write_all(&[head.as_bytes(), b"\r\n", body].concat()).unwrap();
+    let whole = [head.as_bytes(), b"\r\n", body].concat();
+    let is_half = matches!(fault, Some(Fault::Stall | Fault::Cut));
+    // The client may have given up.
+    _ = stream.write_all(&whole[..if is_half { whole.len() / 2 } else { whole.len() }]);
+    if let Some(Fault::Stall) = fault {
+        state.stalled.push(stream);
+    }
 }
 
 fn found(commit: &str, name: &str) -> String {
@@ -127,10 +170,7 @@ fn a_model_is_downloaded_once_and_then_needs_no_network() {
         let first = hub.look_up(name, &[]);
         assert_contains(&first, &found(FIRST, "bert"));
         assert_eq!(first.matches("downloading").count(), 1);
-        assert_eq!(
-            hub.take_downloads(),
-            ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
-        );
+        assert_eq!(hub.take_downloads(), FILES);
 
         assert!(!hub.look_up(name, &[]).contains("downloading"));
         assert_contains(
@@ -145,12 +185,11 @@ fn a_model_is_downloaded_once_and_then_needs_no_network() {
 #[test]
 fn a_half_downloaded_model_is_completed_and_never_taken_for_whole() {
     let hub = Hub::start();
-    hub.state.lock().unwrap().broken = Some("tokenizer_config.json");
+    hub.inject("HEAD", "tokenizer_config.json", Fault::Status(403, ""));
     assert_contains(
         &hub.look_up("tiny/bert", &[]),
-        "error: tokenizer_config.json of `tiny/bert` arrived with",
+        "error: cannot download tokenizer_config.json of `tiny/bert`",
     );
-    hub.state.lock().unwrap().broken = None;
     hub.take_requests();
 
     let offline = hub.look_up("tiny/bert", &[("HF_HUB_OFFLINE", "true")]);
@@ -167,12 +206,7 @@ fn a_half_downloaded_model_is_completed_and_never_taken_for_whole() {
 #[test]
 fn what_python_cached_is_enough_without_the_hub() {
     let hub = Hub::start();
-    // `snapshot_download` leaves this, and no record of the files that do not exist.
-    hub.home.write("hf/hub/models--tiny--bert/refs/main", FIRST);
-    for file in ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"] {
-        let path = format!("hf/hub/models--tiny--bert/snapshots/{FIRST}/{file}");
-        hub.home.write(&path, fs::read(fixture("bert").join(file)).unwrap());
-    }
+    hub.cache_as_python(&FILES);
     // This port is ours, and hangs up on every request.
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let dead = format!("http://{}", listener.local_addr().unwrap());
@@ -184,6 +218,85 @@ fn what_python_cached_is_enough_without_the_hub() {
     }
     assert_contains(&hub.look_up("tiny/roberta", &[("HF_HUB_OFFLINE", "1")]), "medspan fetch");
     assert_eq!(hub.take_requests(), [""; 0]);
+}
+
+#[test]
+fn a_download_survives_stalls_cuts_and_error_pages() {
+    let timeouts = [("HF_HUB_DOWNLOAD_TIMEOUT", "2"), ("HF_HUB_ETAG_TIMEOUT", "2")];
+    let hub = Hub::start();
+    for (method, file, fault) in [
+        ("HEAD", "config.json", Fault::Stall),
+        ("GET", "config.json", Fault::Status(503, "")),
+        ("GET", "model.safetensors", Fault::Stall),
+        ("GET", "model.safetensors", Fault::Cut),
+        ("HEAD", "tokenizer.json", Fault::Status(502, "")),
+        ("HEAD", "tokenizer_config.json", Fault::Status(429, "Retry-After: 3\r\n")),
+    ] {
+        hub.inject(method, file, fault);
+    }
+    let said = hub.look_up("tiny/bert", &timeouts);
+    assert_contains(&said, &found(FIRST, "bert"));
+    assert_contains(&said, "trying again in 3 s");
+    assert!(hub.state.lock().unwrap().faults.is_empty());
+}
+
+#[test]
+fn a_rate_limit_is_waited_out_unless_it_is_too_long() {
+    let hub = Hub::start();
+    hub.inject("HEAD", "", Fault::Status(429, "Retry-After: 3600\r\n"));
+    assert_contains(&hub.look_up("tiny/bert", &[]), "error: cannot download config.json");
+    hub.state.lock().unwrap().limited_until = Some(Instant::now() + Duration::from_secs(15));
+    assert_contains(&hub.look_up("tiny/bert", &[]), &found(FIRST, "bert"));
+}
+
+#[test]
+fn what_python_cached_is_enough_while_the_hub_fails_unless_it_names_a_missing_file() {
+    let hub = Hub::start();
+    hub.cache_as_python(&FILES[..3]);
+    hub.inject("GET", "tokenizer_config.json", Fault::Cut);
+    hub.inject("GET", "tokenizer_config.json", Fault::Cut);
+    assert_contains(&hub.look_up("tiny/bert", &[]), &found(FIRST, "bert"));
+
+    let hub = Hub::start();
+    hub.cache_as_python(&FILES);
+    (0..99).for_each(|_| hub.inject("HEAD", "", Fault::Status(503, "")));
+    assert_contains(&hub.look_up("tiny/bert", &[]), &found(FIRST, "bert"));
+    assert_eq!(hub.take_requests().len(), 2);
+}
+
+#[test]
+fn a_cache_that_cannot_be_written_serves_what_it_has() {
+    let hub = Hub::start();
+    hub.cache_as_python(&FILES);
+    // Files in the place of these folders stop root too, as permissions would not.
+    for folder in [".locks", "models--tiny--bert/.no_exist", "models--tiny--roberta"] {
+        hub.home.write(&format!("hf/hub/{folder}"), "");
+    }
+    assert_contains(&hub.look_up("tiny/bert", &[]), &found(FIRST, "bert"));
+    assert_contains(&hub.look_up("tiny/roberta", &[]), "HF_HUB_CACHE can name another cache");
+}
+
+#[test]
+fn a_tilde_or_variable_in_a_path_is_expanded() {
+    let hub = Hub::start();
+    hub.home.write("mine/token", "stand-in\n");
+    for (setting, cache) in [(("HF_HOME", "~/mine"), "mine/hub"), (("HF_HUB_CACHE", "$HOME/other"), "other")]
+    {
+        assert_contains(
+            &hub.look_up("private/bert", &[("HF_HOME", "~/mine"), setting]),
+            &found(FIRST, "bert"),
+        );
+        assert_eq!(hub.home.read(&format!("{cache}/models--private--bert/refs/main")), FIRST);
+    }
+}
+
+#[test]
+fn a_missing_revision_is_named() {
+    let hub = Hub::start();
+    for (name, revision) in [("tiny/bert", "v9"), ("tiny/bert", &"3".repeat(40)), ("mirror/bert", "v9")] {
+        let said = hub.look_up(&format!("{name}@{revision}"), &[]);
+        assert_contains(&said, &format!("error: `{name}` has no revision `{revision}`"));
+    }
 }
 
 #[test]
