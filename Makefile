@@ -24,12 +24,17 @@ build: setup
 setup:
 	@scripts/setup.sh $(if $(filter no,$(MPI)),no-mpi,build)
 
-demo: build
+# A cluster that launches with srun alone can build without this.
+.PHONY: launcher
+launcher: setup
+	@scripts/setup.sh $(if $(TWO_RANKS),mpirun)
+
+demo: launcher build
 	@test -e demo/experiment.toml || $(MEDSPAN) init demo >/dev/null
 	$(TWO_RANKS) $(MEDSPAN) run demo/experiment.toml
 
 # Tests run side by side, so each takes one thread.
-test: setup
+test: launcher
 	@scripts/setup.sh test
 	OMP_NUM_THREADS=1 cargo test $(CARGO_FLAGS)
 
@@ -45,14 +50,26 @@ check-exports: build
 	@scripts/setup.sh peers
 	$(PYTHON_BIN)/python tests/reference/exports.py $(MEDSPAN)
 
+# `cargo install` from a packaged crate and from a Git URL.
+.PHONY: test-install test-bare
+test-install: build
+	@scripts/setup.sh git
+	tests/install/cargo.sh
+
+# The README's commands in new Debian roots. Needs root. Run it whenever set-up changes.
+test-bare:
+	@scripts/setup.sh bare
+	tests/install/bare.sh
+
 # Needs root, for namespaces, a small disk and Slurm's daemons.
 .PHONY: test-cluster kills
-test-cluster: build
+test-cluster: launcher build
 	@scripts/setup.sh cluster
 	tests/cluster/hosts.sh
 	tests/cluster/slurm.sh
 
-kills: setup
+kills: launcher
+	@scripts/setup.sh test
 	MEDSPAN_KILLS=200 cargo test $(CARGO_FLAGS) --test cluster kills:: -- --nocapture
 
 lint: setup
@@ -64,20 +81,20 @@ lint: setup
 	$(PYTHON_BIN)/ruff check
 	$(PYTHON_BIN)/mypy $$(git ls-files '*.py')
 
-results: build
+results: launcher build
 	scripts/results.sh "$(DATA)" $(TWO_RANKS)
 
 # Needs the runs of `make results`.
-savings: build
+savings: launcher build
 	@scripts/setup.sh peers
 	scripts/savings.sh $(TWO_RANKS)
 
 # ROWS names the rows to measure again, and SMOKE=yes tries them at tiny sizes. See bench/README.md.
-bench: build
+bench: launcher build
 	@scripts/setup.sh peers onnx
 	cargo build $(CARGO_FLAGS) --example tokenise --example weight_search
 	MEDSPAN="$(MEDSPAN)" $(PYTHON_BIN)/python -m bench $(ROWS) $(if $(SMOKE),--smoke) $(if $(GIVEN_DATA),--data "$(DATA)")
 
 # Packs dist/gpu-check.tar.gz. See docs/gpu-check.md.
-bundle: build
+bundle: launcher build
 	bench/bundle/pack.sh "$(MEDSPAN)" dist $(if $(GIVEN_DATA),"$(DATA)")

@@ -11,9 +11,9 @@ const TORCH_VERSION: &str = "2.11.0";
 
 fn main() {
     #[cfg(feature = "mpi")]
-    if build_probe_mpi::probe().is_err() {
+    if !has_mpi() {
         println!(
-            "cargo::error=medspan cannot find MPI. Load your cluster's MPI module so that `mpicc` is on the \
+            "cargo::error=medspan cannot find MPI or its header. Load your cluster's MPI module so that `mpicc` is on the \
              path, or on Debian run `apt-get install libopenmpi-dev openmpi-bin libclang-dev`. For one GPU \
              or one CPU process, build without MPI by adding `--no-default-features`."
         );
@@ -49,6 +49,25 @@ fn main() {
     println!("cargo::rustc-link-lib=gomp");
     println!("cargo::rustc-link-arg=-Wl,-rpath,{}", lib.display());
     println!("cargo::metadata=libtorch_lib={}", lib.display());
+}
+
+/// MPI's runtime package has an `mpicc` too, but no header.
+#[cfg(feature = "mpi")]
+fn has_mpi() -> bool {
+    let Ok(mpi) = build_probe_mpi::probe() else { return false };
+    let source = Path::new(&std::env::var_os("OUT_DIR").expect("Cargo sets it")).join("probe.c");
+    std::fs::write(&source, "#include <mpi.h>\n").expect("OUT_DIR is writable");
+    let mut probe = cc::Build::new();
+    if let Some(mpicc) = mpi.mpicc {
+        probe.compiler(mpicc);
+    }
+    probe
+        .includes(mpi.include_paths)
+        .file(source)
+        .cargo_metadata(false)
+        .cargo_warnings(false)
+        .try_expand()
+        .is_ok()
 }
 
 fn fail(message: &str) -> ! {
