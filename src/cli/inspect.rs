@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::reading::Reading;
 use super::tagging::Tagger;
-use crate::corpus::{self, Corpus, Note, Noted};
+use crate::corpus::{self, Corpus, Note, NoteCount};
 use crate::manifest::Recipe;
 
 #[derive(clap::Args)]
@@ -93,7 +93,7 @@ impl Inspect {
 }
 
 impl Summary {
-    fn of(path: &Path, corpus: &Corpus, notes: &[Noted]) -> Result<Self> {
+    fn of(path: &Path, corpus: &Corpus, notes: &[NoteCount]) -> Result<Self> {
         let documents = &corpus.documents;
         let texts = || documents.iter().map(|document| document.text.as_str());
         let with_mentions = || documents.iter().filter(|document| !document.mentions.is_empty());

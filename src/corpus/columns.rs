@@ -27,7 +27,7 @@ pub(super) fn id_names(options: &ReadOptions) -> Vec<&str> {
     options.id_column.as_deref().map_or(ID.to_vec(), |name| vec![name])
 }
 
-/// Letter case, spaces and punctuation aside, so that `Tweet ID` is `tweet_id`.
+/// Ignores letter case, spaces and punctuation, so that `Tweet ID` is `tweet_id`.
 pub(super) fn same_name(a: &str, b: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = char> {
         name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
@@ -35,7 +35,7 @@ pub(super) fn same_name(a: &str, b: &str) -> bool {
     a == b || letters(a).eq(letters(b))
 }
 
-/// Where a table keeps each thing.
+/// The position of each column that medspan reads.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Columns {
     pub text: usize,
@@ -67,8 +67,8 @@ impl Columns {
         })
     }
 
-    /// The text column, with every other taken to mean nothing.
-    pub fn text_alone(self) -> Self {
+    /// Ignores every column but the text.
+    pub fn only_text(self) -> Self {
         let [id, user, created_at, start, end, span, drug, label] = [None; 8];
         Self { text: self.text, id, user, created_at, start, end, span, drug, label }
     }
@@ -78,7 +78,7 @@ impl Columns {
         [Some(text), id, user, created_at, start, end, span, drug, label].into_iter().flatten()
     }
 
-    pub fn known(self) -> usize {
+    pub fn count(self) -> usize {
         self.used().count()
     }
 }
@@ -100,8 +100,8 @@ impl Header {
         let headers =
             candidates.filter_map(|((row, line), delimiter)| Self::at(row, line, delimiter, options));
         // Further down, a lone `post` or `message` is more likely data under a header we do not know.
-        let plausible = headers.filter(|header| header.row == 0 || header.is_evident(options));
-        plausible.min_by_key(|header| Reverse((header.columns.known(), header.is_evident(options))))
+        let plausible = headers.filter(|header| header.row == 0 || header.is_certain(options));
+        plausible.min_by_key(|header| Reverse((header.columns.count(), header.is_certain(options))))
     }
 
     fn at(row: usize, line: &str, delimiter: Option<char>, options: &ReadOptions) -> Option<Self> {
@@ -113,12 +113,12 @@ impl Header {
         Some(Self { row, dialect, names, columns })
     }
 
-    /// Whether its names could hardly be anything but a header.
-    pub fn is_evident(&self, options: &ReadOptions) -> bool {
-        self.columns.known() > 1 || same_name(self.names.get(self.columns.text), text_names(options)[0])
+    /// Whether it has a `text` column or several known ones, and so is not a row of data.
+    pub fn is_certain(&self, options: &ReadOptions) -> bool {
+        self.columns.count() > 1 || same_name(self.names.get(self.columns.text), text_names(options)[0])
     }
 
-    /// A name that matters and that two columns have.
+    /// The name of a column that medspan reads, if another column has it too.
     pub fn repeated_name(&self) -> Option<&str> {
         let repeated = |name: &&str| self.names.iter().filter(|other| same_name(name, other)).count() > 1;
         self.columns.used().map(|column| self.names.get(column)).find(repeated)

@@ -50,7 +50,7 @@ fn is_comment(line: &str) -> bool {
     line.starts_with("# ") && word_and_tag(line).1.is_some_and(|tag| Tag::parse(tag).is_none())
 }
 
-/// Whether these lines, none of them blank, are words with tags and could hardly be posts.
+/// Whether these lines, none of them blank, are words with tags, and not posts.
 pub(super) fn is_tagged<'a>(lines: impl Iterator<Item = &'a str>) -> bool {
     let tags: Vec<_> = lines.filter(|line| !is_comment(line)).map(|line| word_and_tag(line).1).collect();
     tags.contains(&Some("O")) && tags.iter().all(|tag| tag.and_then(Tag::parse).is_some())

@@ -47,6 +47,6 @@ pub struct Document {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Corpus {
     pub documents: Vec<Document>,
-    /// False when the files say nothing of mentions, which differs from saying there are none.
+    /// Whether the files were annotated. An annotated corpus may still have no mention.
     pub labelled: bool,
 }

@@ -21,7 +21,7 @@ pub fn is_standard_stream(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
-/// What messages call `path`.
+/// The name of `path` in messages.
 pub(super) fn input_name(path: &Path) -> &Path {
     if is_standard_stream(path) { Path::new("<stdin>") } else { path }
 }
@@ -40,7 +40,7 @@ pub(super) struct Lines {
     source: Box<dyn BufRead + Send>,
     terminator: u8,
     ahead: VecDeque<String>,
-    /// Of the line last yielded.
+    /// The number of the line last yielded.
     number: u64,
     buffer: Vec<u8>,
 }
@@ -141,4 +141,9 @@ fn decoded(path: &Path) -> io::Result<Box<dyn BufRead + Send>> {
         if is_gzip { Box::new(MultiGzDecoder::new(raw)) } else { Box::new(raw) };
     let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
     Ok(Box::new(BufReader::with_capacity(1 << 16, text)))
+}
+
+/// Replaces white space with `_`, for formats whose columns end at any space.
+pub(super) fn one_word(text: &str) -> String {
+    text.replace(char::is_whitespace, "_")
 }

@@ -5,9 +5,9 @@
 
 mod brat;
 mod cells;
-mod census;
 mod columns;
 mod conll;
+mod detect;
 mod document;
 mod format;
 mod jsonl;
@@ -21,18 +21,19 @@ mod plain;
 mod read;
 mod record;
 mod spreadsheet;
+mod stats;
 mod stream;
 mod table;
 mod writer;
 
-pub use census::{repeated_texts, shared_texts};
+pub use stats::{repeated_texts, shared_texts};
 pub use document::{CharSpan, Corpus, DRUG, Document, Mention};
 pub use format::Format;
 pub use lexicon::{Lexicon, NFC};
 pub use lines::{MOST_LINE_BYTES, is_standard_stream};
 pub use options::{OffsetUnit, ReadOptions};
 pub use output::{check_not_input, write_to};
-pub use read::{Noted, read, read_noting};
+pub use read::{NoteCount, read, read_noting};
 pub use record::{MOST_TEXT_CHARS, Note, check_length};
 pub use stream::{Posts, count_posts, stream};
 pub use writer::Writer;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::CharSpan;
-use super::offsets::Ruler;
+use super::offsets::OffsetMap;
 use super::options::OffsetUnit;
 use crate::diagnostic::Diagnostic;
 
@@ -24,7 +24,7 @@ pub(super) fn find(text: &str, cell: &str) -> Result<(Vec<CharSpan>, usize), Dia
         );
     }
     let text = fold(text);
-    let bytes = Ruler::new(&text, OffsetUnit::Bytes);
+    let bytes = OffsetMap::new(&text, OffsetUnit::Bytes);
     let places = |name: &str| -> Vec<CharSpan> {
         let anywhere = || text.match_indices(name).map(|(start, name)| start..start + name.len());
         let whole_words = anywhere().filter(|range| {

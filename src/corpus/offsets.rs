@@ -4,8 +4,10 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use super::CharSpan;
+use anyhow::Context;
+
 use super::options::{OffsetUnit, how_to_set};
+use super::{CharSpan, Document};
 use crate::diagnostic::Diagnostic;
 
 /// Those that Twitter's and Reddit's interfaces apply.
@@ -23,9 +25,9 @@ pub(super) fn parse_offset(written: &str, name: &str) -> Result<usize, Diagnosti
 }
 
 /// The offset of each boundary between a text's code points, by one way of counting.
-pub(super) struct Ruler(Vec<usize>);
+pub(super) struct OffsetMap(Vec<usize>);
 
-impl Ruler {
+impl OffsetMap {
     pub fn new(text: &str, unit: OffsetUnit) -> Self {
         Self::with(text, |_, character| width(character, unit))
     }
@@ -82,14 +84,14 @@ fn width(character: char, unit: OffsetUnit) -> usize {
 pub(super) struct Locator<'a> {
     text: &'a str,
     unit: OffsetUnit,
-    declared: Ruler,
-    bytes: Ruler,
-    unix_breaks: OnceCell<Ruler>,
+    declared: OffsetMap,
+    bytes: OffsetMap,
+    unix_breaks: OnceCell<OffsetMap>,
 }
 
 impl<'a> Locator<'a> {
     pub fn new(text: &'a str, unit: OffsetUnit) -> Self {
-        let (declared, bytes) = (Ruler::new(text, unit), Ruler::new(text, OffsetUnit::Bytes));
+        let (declared, bytes) = (OffsetMap::new(text, unit), OffsetMap::new(text, OffsetUnit::Bytes));
         Self { text, unit, declared, bytes, unix_breaks: OnceCell::new() }
     }
 
@@ -99,8 +101,7 @@ impl<'a> Locator<'a> {
 
     /// The span that `range` means, which must read `expected` if the file gives that.
     pub fn locate(&self, range: Range<usize>, expected: Option<&str>) -> Result<CharSpan, Diagnostic> {
-        let spans = self.locate_all(std::slice::from_ref(&range), expected)?;
-        Ok(spans[0])
+        Ok(self.locate_all(std::slice::from_ref(&range), expected)?[0])
     }
 
     /// The same for the fragments of one mention, which `expected` joins with spaces.
@@ -111,17 +112,15 @@ impl<'a> Locator<'a> {
     ) -> Result<Vec<CharSpan>, Diagnostic> {
         // Git and Windows editors turn a text's line breaks into CRLF after it was labelled.
         let with_unix_breaks = || {
-            let ruler = self.unix_breaks.get_or_init(|| Ruler::shortening(self.text, self.unit, &["\r\n"]));
-            self.fit(ruler, ranges, Some(expected?))
+            let map = self.unix_breaks.get_or_init(|| OffsetMap::shortening(self.text, self.unit, &["\r\n"]));
+            self.fit(map, ranges, Some(expected?))
         };
-        self.fit(&self.declared, ranges, expected).or_else(with_unix_breaks).ok_or_else(|| {
-            let problem = Diagnostic::new(self.fault(ranges));
-            problem.help(self.cause(ranges, expected))
-        })
+        let spans = self.fit(&self.declared, ranges, expected).or_else(with_unix_breaks);
+        spans.ok_or_else(|| Diagnostic::new(self.fault(ranges)).help(self.cause(ranges, expected)))
     }
 
-    fn fit(&self, ruler: &Ruler, ranges: &[Range<usize>], expected: Option<&str>) -> Option<Vec<CharSpan>> {
-        let filled = |range| ruler.span(range).filter(|span| span.start < span.end);
+    fn fit(&self, map: &OffsetMap, ranges: &[Range<usize>], expected: Option<&str>) -> Option<Vec<CharSpan>> {
+        let filled = |range| map.span(range).filter(|span| span.start < span.end);
         let spans: Vec<CharSpan> = ranges.iter().map(filled).collect::<Option<_>>()?;
         let covered = spans.iter().filter_map(|span| self.covered(*span)).flat_map(str::split_whitespace);
         let agrees = |expected: &str| {
@@ -147,7 +146,7 @@ impl<'a> Locator<'a> {
 
     /// Names every other way of counting that fits, since one row may not tell them apart.
     fn cause(&self, ranges: &[Range<usize>], expected: Option<&str>) -> String {
-        let fits = |ruler: &Ruler| self.fit(ruler, ranges, expected).is_some();
+        let fits = |map: &OffsetMap| self.fit(map, ranges, expected).is_some();
         let fits_moved = |start: usize, end: isize| {
             let moved = |range: &Range<usize>| {
                 Some(range.start.checked_sub(start)?..range.end.checked_add_signed(end)?)
@@ -162,16 +161,16 @@ impl<'a> Locator<'a> {
             (OffsetUnit::Utf16, "UTF-16 units", "utf16"),
             (OffsetUnit::Bytes, "bytes", "bytes"),
         ] {
-            if fits(&Ruler::new(self.text, unit)) {
+            if fits(&OffsetMap::new(self.text, unit)) {
                 causes.push(format!("they fit as {name}: {}", how_to_set("offsets", value)));
             }
         }
-        let escaped = Ruler::with(self.text, |rest, character| {
+        let escaped = OffsetMap::with(self.text, |rest, character| {
             let escape = ESCAPES.iter().find(|(_, plain)| rest.starts_with(plain));
             escape.map_or(width(character, self.unit), |(escape, _)| escape.len())
         });
-        let unescaped = Ruler::shortening(self.text, self.unit, &ESCAPES.map(|(escape, _)| escape));
-        let fits_in_any_form = |ruler: &Ruler| {
+        let unescaped = OffsetMap::shortening(self.text, self.unit, &ESCAPES.map(|(escape, _)| escape));
+        let fits_in_any_form = |map: &OffsetMap| {
             let forms = |expected: &str| {
                 let pairs = ESCAPES.iter();
                 let long =
@@ -179,9 +178,9 @@ impl<'a> Locator<'a> {
                 [long, pairs.fold(expected.to_owned(), |text, (long, short)| text.replace(long, short))]
             };
             let mut forms = expected.into_iter().flat_map(forms);
-            fits(ruler) || forms.any(|form| self.fit(ruler, ranges, Some(&form)).is_some())
+            fits(map) || forms.any(|form| self.fit(map, ranges, Some(&form)).is_some())
         };
-        let composed = Ruler::with(self.text, |_, character| match character {
+        let composed = OffsetMap::with(self.text, |_, character| match character {
             '\u{300}'..='\u{36f}' => 0,
             _ => width(character, self.unit),
         });
@@ -208,7 +207,13 @@ impl<'a> Locator<'a> {
     }
 }
 
-/// Both directions of case are tried because each has letters that the other does not undo.
+/// Ignores case. Some letters match only in upper case (ß and SS), and others only in lower.
 fn same_word(a: &str, b: &str) -> bool {
     a == b || a.to_lowercase() == b.to_lowercase() || a.to_uppercase() == b.to_uppercase()
+}
+
+pub(super) fn mention_texts(document: &Document) -> anyhow::Result<Vec<&str>> {
+    let bytes = OffsetMap::new(&document.text, OffsetUnit::Bytes);
+    let texts = document.mentions.iter().map(|mention| document.text.get(bytes.range(mention.span)?));
+    texts.collect::<Option<_>>().with_context(|| format!("a mention lies outside text {}", document.id))
 }

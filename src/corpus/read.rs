@@ -9,19 +9,19 @@ use foldhash::{HashMap, HashSet};
 
 use super::lines::input_name;
 use super::record::{Note, Record, Records, check_length};
-use super::{Corpus, Document, Format, ReadOptions, format};
+use super::{Corpus, Document, Format, ReadOptions, detect};
 use crate::diagnostic::{Diagnostic, Diagnostics, Location};
 
 /// How often a [`Note`] applied in one file.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Noted {
+pub struct NoteCount {
     pub note: Note,
     pub count: usize,
     /// The line is 0 in a brat folder.
     pub first: Location,
 }
 
-impl std::fmt::Display for Noted {
+impl std::fmt::Display for NoteCount {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { note, count, first } = self;
         let place = if first.line == 0 { first.path.display().to_string() } else { first.to_string() };
@@ -40,23 +40,23 @@ pub fn read(paths: &[PathBuf], options: &ReadOptions) -> Result<Corpus> {
 }
 
 /// As [`read`], but returns the notes.
-pub fn read_noting(paths: &[PathBuf], options: &ReadOptions) -> Result<(Corpus, Vec<Noted>)> {
+pub fn read_noting(paths: &[PathBuf], options: &ReadOptions) -> Result<(Corpus, Vec<NoteCount>)> {
     let mut merger = Merger { paths, ..Merger::default() };
     let (mut labelled, mut empty) = ([None, None], Vec::new());
     for (file, path) in paths.iter().enumerate() {
-        let mut says = None;
+        let mut has_labels = None;
         let only = |problem| Box::new(std::iter::once(Err(problem))) as Records;
         for record in records(path, options).map_or_else(only, |(_, records)| records) {
             match record {
                 Ok(record) => {
-                    says = says.max(Some(record.labelled));
+                    has_labels = has_labels.max(Some(record.labelled));
                     merger.add(file, record);
                 }
                 Err(problem) => merger.problems.push(problem),
             }
         }
-        match says {
-            Some(says) => _ = labelled[usize::from(says)].get_or_insert(input_name(path).display()),
+        match has_labels {
+            Some(has_labels) => _ = labelled[usize::from(has_labels)].get_or_insert(input_name(path).display()),
             None => empty.push(input_name(path).display()),
         }
         merger.by_text.clear();
@@ -74,7 +74,7 @@ pub fn read_noting(paths: &[PathBuf], options: &ReadOptions) -> Result<(Corpus, 
 
 /// A file's format, and its records with their lengths checked.
 pub(super) fn records(path: &Path, options: &ReadOptions) -> Result<(Format, Records), Diagnostic> {
-    let (name, (format, records)) = (input_name(path).to_owned(), format::parse(path, options)?);
+    let (name, (format, records)) = (input_name(path).to_owned(), detect::parse(path, options)?);
     let checked = records.map(move |record| {
         let record = record?;
         check_length(&record.document.text)
@@ -84,9 +84,9 @@ pub(super) fn records(path: &Path, options: &ReadOptions) -> Result<(Format, Rec
     Ok((format, Box::new(checked)))
 }
 
-/// A document, and the record that last opened it in a file.
+/// The document that has an id, and the id's first line in the latest file to use it.
 #[derive(Clone, Copy)]
-struct Seen {
+struct IdUse {
     document: usize,
     file: usize,
     line: u64,
@@ -97,18 +97,18 @@ struct Merger<'a> {
     paths: &'a [PathBuf],
     documents: Vec<Document>,
     records: u64,
-    by_id: HashMap<String, Seen>,
+    by_id: HashMap<String, IdUse>,
     /// The current file's posts that have mention rows but no id.
     by_text: HashMap<String, usize>,
     /// Documents whose ids were made up or already taken, and may yet need a suffix.
-    unsettled: Vec<usize>,
-    notes: BTreeMap<(usize, Note), Noted>,
+    provisional_ids: Vec<usize>,
+    notes: BTreeMap<(usize, Note), NoteCount>,
     problems: Diagnostics,
 }
 
 impl Merger<'_> {
     fn add(&mut self, file: usize, record: Record) {
-        let Record { line, mut document, partial, problems, notes, .. } = record;
+        let Record { line, mut document, is_mention_row, problems, notes, .. } = record;
         self.records += 1;
         problems.into_iter().for_each(|problem| self.problems.push(problem));
         notes.iter().for_each(|note| self.note(file, line, *note));
@@ -119,11 +119,11 @@ impl Merger<'_> {
         let index = if document.id.is_empty() {
             document.id = self.records.to_string();
             let index =
-                if partial { *self.by_text.entry(document.text.clone()).or_insert(next) } else { next };
-            self.unsettled.extend((index == next).then_some(next));
+                if is_mention_row { *self.by_text.entry(document.text.clone()).or_insert(next) } else { next };
+            self.provisional_ids.extend((index == next).then_some(next));
             index
         } else {
-            self.place(&document, Seen { document: next, file, line })
+            self.place(&document, IdUse { document: next, file, line })
         };
         match self.documents.get_mut(index) {
             Some(earlier) => earlier.mentions.append(&mut document.mentions),
@@ -132,7 +132,7 @@ impl Merger<'_> {
     }
 
     /// The position of the document that a record with an id belongs to.
-    fn place(&mut self, document: &Document, new: Seen) -> usize {
+    fn place(&mut self, document: &Document, new: IdUse) -> usize {
         let seen = match self.by_id.entry(document.id.clone()) {
             Entry::Vacant(entry) => return entry.insert(new).document,
             Entry::Occupied(entry) => entry.into_mut(),
@@ -145,24 +145,24 @@ impl Merger<'_> {
             }
             seen.document
         } else if same_text {
-            *seen = Seen { document: seen.document, ..new };
+            *seen = IdUse { document: seen.document, ..new };
             seen.document
         } else {
             *seen = new;
-            self.unsettled.push(new.document);
+            self.provisional_ids.push(new.document);
             self.note(new.file, new.line, Note::IdsRenamed);
             new.document
         }
     }
 
     fn note(&mut self, file: usize, line: u64, note: Note) {
-        let first = || Noted { note, count: 0, first: Location::line(input_name(&self.paths[file]), line) };
+        let first = || NoteCount { note, count: 0, first: Location::line(input_name(&self.paths[file]), line) };
         self.notes.entry((file, note)).or_insert_with(first).count += 1;
     }
 
-    fn finish(mut self) -> (Vec<Document>, Vec<Noted>) {
+    fn finish(mut self) -> (Vec<Document>, Vec<NoteCount>) {
         let mut taken = HashSet::default();
-        for index in self.unsettled {
+        for index in self.provisional_ids {
             let wanted = std::mem::take(&mut self.documents[index].id);
             let (mut id, mut suffix) = (wanted.clone(), 1);
             while self.by_id.contains_key(&id) || !taken.insert(id.clone()) {

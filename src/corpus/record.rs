@@ -17,10 +17,10 @@ pub(super) struct Record {
     pub line: u64,
     /// Its id is empty when the file gives none, and its mentions are in any order.
     pub document: Document,
-    /// Whether it says anything of mentions, if only that there are none.
+    /// Whether it was annotated, even if it has no mention.
     pub labelled: bool,
     /// Whether it is one mention's row, so that other rows with its text are the same post.
-    pub partial: bool,
+    pub is_mention_row: bool,
     /// Faults in its labels, which do not matter to prediction.
     pub problems: Vec<Diagnostic>,
     pub notes: Vec<Note>,
@@ -57,10 +57,8 @@ impl Note {
 
 pub fn check_length(text: &str) -> Result<(), Diagnostic> {
     if text.len() > MOST_TEXT_CHARS && text.chars().count() > MOST_TEXT_CHARS {
-        return Err(Diagnostic::new(format!(
-            "the text is longer than the limit of {MOST_TEXT_CHARS} characters"
-        ))
-        .help("split it into several texts"));
+        let problem = format!("the text is longer than the limit of {MOST_TEXT_CHARS} characters");
+        return Err(Diagnostic::new(problem).help("split it into several texts"));
     }
     Ok(())
 }

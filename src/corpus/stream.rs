@@ -63,6 +63,6 @@ fn joined(records: Records) -> impl Iterator<Item = (Result<Record, Diagnostic>,
 }
 
 fn is_same_post(a: &Record, b: &Record) -> bool {
-    let identified = !a.document.id.is_empty() || (a.partial && b.partial);
+    let identified = !a.document.id.is_empty() || (a.is_mention_row && b.is_mention_row);
     identified && a.document.id == b.document.id && a.document.text == b.document.text
 }

@@ -28,7 +28,7 @@ pub(super) fn column(mut lines: Lines, name: &str) -> Result<Records, Diagnostic
     let Some(header) = Header::find(&lines.head()?, &options) else {
         return Err(no_column(lines.path(), name));
     };
-    rows(lines, Header { columns: header.columns.text_alone(), ..header }, &options)
+    rows(lines, Header { columns: header.columns.only_text(), ..header }, &options)
 }
 
 fn rows(mut lines: Lines, header: Header, options: &ReadOptions) -> Result<Records, Diagnostic> {
@@ -120,7 +120,7 @@ impl Table {
         Ok(None)
     }
 
-    /// As where files were joined with `cat`.
+    /// Files that were joined with `cat` repeat their header.
     fn repeats_header(&self) -> bool {
         let names = &self.header.names;
         names.count() > 1
@@ -171,7 +171,7 @@ impl Table {
         Ok(note)
     }
 
-    /// Whether `start`, the last line of a cell in `column`, could hardly be the last line of a post.
+    /// Whether `start`, the last line of a cell in `column`, begins like a row of the table.
     fn is_surely_a_row(&self, start: &str, column: usize) -> bool {
         let Dialect { delimiter, padded, .. } = self.header.dialect;
         let Some((id, rest)) = delimiter.and_then(|delimiter| start.split_once(delimiter)) else {
@@ -190,8 +190,8 @@ impl Table {
         let cells =
             [columns.start, columns.end, columns.span, columns.drug].map(|column| self.cell(column).trim());
         let [start, end, span, drug] = cells.map(|cell| Some(cell).filter(|cell| !is_missing(cell)));
-        record.partial = start.or(end).or(span).or(drug).is_some();
-        record.labelled = record.partial || cells.contains(&"-");
+        record.is_mention_row = start.or(end).or(span).or(drug).is_some();
+        record.labelled = record.is_mention_row || cells.contains(&"-");
         let label = Some(self.cell(columns.label).trim()).filter(|label| !matches!(*label, "" | "-"));
         let text = &record.document.text;
         let (spans, label) = match (start, end, span.or(drug)) {
@@ -217,7 +217,7 @@ impl Table {
     }
 }
 
-/// As the BioCreative layout, R, pandas and databases write that there is no value.
+/// The ways in which the BioCreative layout, R, pandas and databases write a missing value.
 fn is_missing(cell: &str) -> bool {
     matches!(
         cell,

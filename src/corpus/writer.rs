@@ -1,13 +1,13 @@
 //! Writes documents one at a time, in any format.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
-use super::offsets::Ruler;
-use super::{DRUG, Document, Format, OffsetUnit, brat, conll, jsonl, spreadsheet};
+use super::lines::one_word;
+use super::offsets::mention_texts;
+use super::{DRUG, Document, Format, brat, conll, jsonl, spreadsheet};
 
 const BIOCREATIVE: [&str; 8] = ["tweet_id", "user_id", "created_at", "text", "start", "end", "span", "drug"];
 
@@ -53,7 +53,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Writes documents as saying nothing of mentions, rather than as having none.
+    /// Writes documents as not annotated, which differs from annotated with no mention.
     pub fn declare_unlabelled(&mut self) {
         self.labelled = false;
     }
@@ -127,7 +127,7 @@ impl Table<'_> {
             return Ok(self.row(&[id, user, created_at, text, none, none, none], none, none)?);
         }
         let guard = if self.for_spreadsheet { spreadsheet::guard(text).len() - text.len() } else { 0 };
-        for (mention, span) in mentions.iter().zip(covered(document)?) {
+        for (mention, span) in mentions.iter().zip(mention_texts(document)?) {
             let label = &mention.label;
             ensure!(self.label_column || label == DRUG, "the table has no column for the label `{label}`");
             let [start, end] =
@@ -157,21 +157,5 @@ impl Table<'_> {
             }
         }
         self.out.write_all(b"\n")
-    }
-}
-
-/// The text of each mention.
-pub(super) fn covered(document: &Document) -> Result<Vec<&str>> {
-    let bytes = Ruler::new(&document.text, OffsetUnit::Bytes);
-    let texts = document.mentions.iter().map(|mention| document.text.get(bytes.range(mention.span)?));
-    texts.collect::<Option<_>>().with_context(|| format!("a mention lies outside text {}", document.id))
-}
-
-/// For formats whose columns end at any space.
-pub(super) fn one_word(text: &str) -> Cow<'_, str> {
-    if text.contains(char::is_whitespace) {
-        text.replace(char::is_whitespace, "_").into()
-    } else {
-        text.into()
     }
 }
