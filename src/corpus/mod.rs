@@ -26,7 +26,6 @@ mod stream;
 mod table;
 mod writer;
 
-pub use stats::{repeated_texts, shared_texts};
 pub use document::{CharSpan, Corpus, DRUG, Document, Mention};
 pub use format::Format;
 pub use lexicon::{Lexicon, NFC};
@@ -35,5 +34,6 @@ pub use options::{OffsetUnit, ReadOptions};
 pub use output::{check_not_input, write_to};
 pub use read::{NoteCount, read, read_noting};
 pub use record::{MOST_TEXT_CHARS, Note, check_length};
+pub use stats::{repeated_texts, shared_texts};
 pub use stream::{Posts, count_posts, stream};
 pub use writer::Writer;

@@ -56,7 +56,9 @@ pub fn read_noting(paths: &[PathBuf], options: &ReadOptions) -> Result<(Corpus, 
             }
         }
         match has_labels {
-            Some(has_labels) => _ = labelled[usize::from(has_labels)].get_or_insert(input_name(path).display()),
+            Some(has_labels) => {
+                _ = labelled[usize::from(has_labels)].get_or_insert(input_name(path).display())
+            }
             None => empty.push(input_name(path).display()),
         }
         merger.by_text.clear();
@@ -118,8 +120,11 @@ impl Merger<'_> {
         let next = self.documents.len();
         let index = if document.id.is_empty() {
             document.id = self.records.to_string();
-            let index =
-                if is_mention_row { *self.by_text.entry(document.text.clone()).or_insert(next) } else { next };
+            let index = if is_mention_row {
+                *self.by_text.entry(document.text.clone()).or_insert(next)
+            } else {
+                next
+            };
             self.provisional_ids.extend((index == next).then_some(next));
             index
         } else {
@@ -156,7 +161,8 @@ impl Merger<'_> {
     }
 
     fn note(&mut self, file: usize, line: u64, note: Note) {
-        let first = || NoteCount { note, count: 0, first: Location::line(input_name(&self.paths[file]), line) };
+        let first =
+            || NoteCount { note, count: 0, first: Location::line(input_name(&self.paths[file]), line) };
         self.notes.entry((file, note)).or_insert_with(first).count += 1;
     }
 

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
+use csv::QuoteStyle;
 
 use super::lines::one_word;
 use super::offsets::mention_texts;
@@ -139,23 +140,20 @@ impl Table<'_> {
 
     /// `drug` and `label` go in the layouts that have those columns.
     fn row(&mut self, cells: &[&str], drug: &str, label: &str) -> io::Result<()> {
-        let delimiter = if self.for_spreadsheet { b',' } else { b'\t' };
         let last =
             (!self.for_spreadsheet).then_some(drug).into_iter().chain(self.label_column.then_some(label));
-        for (column, cell) in cells.iter().copied().chain(last).enumerate() {
-            if column > 0 {
-                self.out.write_all(&[delimiter])?;
-            }
-            let cell = if self.for_spreadsheet { spreadsheet::guard(cell) } else { cell.into() };
-            // Spreadsheets in many languages would split a bare cell at its semicolons or tabs.
-            let special = |byte| {
-                matches!(byte, b'"' | b'\n' | b'\r' | b'\t') || (delimiter == b',' && b",;".contains(&byte))
-            };
-            match cell.bytes().any(special) {
-                true => write!(self.out, "\"{}\"", cell.replace('"', "\"\""))?,
-                false => self.out.write_all(cell.as_bytes())?,
-            }
-        }
-        self.out.write_all(b"\n")
+        let cells = cells.iter().copied().chain(last);
+        let mut dialect = csv::WriterBuilder::new();
+        match self.for_spreadsheet {
+            false => dialect.delimiter(b'\t'),
+            // A spreadsheet may split a bare cell at a tab or `;`. The crate quotes a comment character.
+            true if cells.clone().any(|cell| cell.contains('\t')) => dialect.quote_style(QuoteStyle::Always),
+            true => dialect.comment(Some(b';')),
+        };
+        let guard = |cell| if self.for_spreadsheet { spreadsheet::guard(cell) } else { cell.into() };
+        let mut row = dialect.buffer_capacity(512).from_writer(Vec::new());
+        cells.map(guard).try_for_each(|cell| row.write_field(&*cell))?;
+        row.write_record(None::<&str>)?;
+        self.out.write_all(&row.into_inner().map_err(csv::IntoInnerError::into_error)?)
     }
 }
