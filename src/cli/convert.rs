@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::reading::Reading;
-use super::tagging::{Tagged, Tagger};
+use super::tagging::Tagger;
 use crate::corpus::{self, Corpus, Format, Writer};
 use crate::manifest::Recipe;
 
@@ -16,7 +16,7 @@ pub struct Convert {
     /// A .tsv, .csv, .jsonl, .conll or .txt file (with .gz if you like), a folder for brat, or - for
     /// standard output
     output: PathBuf,
-    /// Whose words CoNLL output shows
+    /// How CoNLL output splits texts that have no words of their own
     #[arg(long, value_name = "NAME", value_enum, default_value_t)]
     recipe: Recipe,
     /// The output's format, if its extension does not tell it
@@ -53,10 +53,10 @@ fn write_words(writer: &mut Writer, corpus: &Corpus, recipe: Recipe) -> Result<(
     let names = tagger.tags.names();
     let (mut wordless, mut changed) = (0, 0);
     for document in &corpus.documents {
-        let Tagged { words, tags, expressed } = tagger.tag(document);
-        writer.write_words(words.iter().zip(tags).map(|(word, tag)| (&word.form, &names[tag.index()])))?;
-        wordless += usize::from(words.is_empty());
-        changed += document.mentions.len() - expressed;
+        let tagged = tagger.tag(document);
+        tagged.write(writer, &names)?;
+        wordless += usize::from(tagged.words.is_empty());
+        changed += document.mentions.len() - tagged.expressed;
     }
     warn_of(wordless, "texts left out because they have no words");
     warn_of(changed, "mentions changed or left out because the recipe's words cannot express them");

@@ -14,6 +14,7 @@ use signal_hook::iterator::Signals;
 use super::display::Display;
 use super::experiment::Experiment;
 use super::reading::Reading;
+use super::tagging::{Tagged, own_words};
 use crate::atomic;
 use crate::cluster::{self, DeviceChoice, Group, Place};
 use crate::corpus::{self, CharSpan, Document, Format, Mention, Posts, Writer};
@@ -128,7 +129,6 @@ impl Predict {
     fn write(&self, model: &Model, world: &Group, Job { posts, total, format }: Job) -> Result<()> {
         let to_file = !corpus::is_standard_stream(&self.output);
         let signalled = if to_file { abandon_on_signal(&self.output)? } else { Arc::default() };
-        let keeps_words = (posts.format, format) == (Format::Conll, Format::Conll);
         let mut reshaped = 0;
         let mut tally = Tally { began: Instant::now(), total, posts: 0, mentions: 0, empty: 0 };
         let mut display = (to_file || !io::stdout().is_terminal()).then(|| Display::new(world.size()));
@@ -139,9 +139,10 @@ impl Predict {
                 if let Some(display) = display.as_mut().filter(|_| tally.posts.is_multiple_of(64)) {
                     display.update(tally.to_string());
                 }
-                match keeps_words {
-                    true => write_own_words(writer, post, &model.tags).map(|changed| reshaped += changed),
-                    false => writer.write(post, Some(confidences)),
+                if format == Format::Conll && post.words.is_some() {
+                    write_own_words(writer, post, &model.tags).map(|changed| reshaped += changed)
+                } else {
+                    writer.write(post, Some(confidences))
                 }
             })?;
             // Ctrl-C also ends whatever feeds a pipe, and that must not pass for the end of the posts.
@@ -185,21 +186,12 @@ fn abandon_on_signal(output: &Path) -> Result<Arc<AtomicBool>> {
     Ok(signalled)
 }
 
-/// Tags the words of a post that came from CoNLL, so that input and output agree line for line.
+/// Tags a post's own words, so that input and output agree line for line.
 /// Counts the mentions that those words cannot express.
 fn write_own_words(writer: &mut Writer, post: &Document, tags: &TagSet) -> Result<usize> {
-    let mut start = 0;
-    let span_of = |word: &str| {
-        let span = CharSpan { start, end: start + word.chars().count() as u32 };
-        start = span.end + 1;
-        span
-    };
-    let (spans, names) = (post.text.split(' ').map(span_of).collect_vec(), tags.names());
-    let found = tags.tag(&spans, &post.mentions);
-    let spelled = tags.decode(&spans, found.iter().copied());
-    let words = post.text.split(' ').zip(found.iter().map(|tag| &names[tag.index()]));
-    writer.write_words(words.filter(|(word, _)| !word.is_empty()))?;
-    Ok(post.mentions.iter().filter(|mention| spelled.binary_search(mention).is_err()).count())
+    let (tagged, names) = (Tagged::new(post, own_words(post).unwrap_or_default(), tags), tags.names());
+    tagged.write(writer, &names)?;
+    Ok(post.mentions.len() - tagged.expressed)
 }
 
 struct Tally {

@@ -1,8 +1,8 @@
-//! A corpus as one recipe's words and tags, which `convert` shows and `inspect` measures.
+//! A corpus as words and tags, which CoNLL output shows and `inspect` measures.
 
 use anyhow::Result;
 
-use crate::corpus::{CharSpan, Corpus, Document};
+use crate::corpus::{CharSpan, Corpus, Document, Writer};
 use crate::diagnostic::Diagnostic;
 use crate::manifest::Recipe;
 use crate::text::{Splitter, Tag, TagSet, Word};
@@ -31,12 +31,31 @@ impl Tagger {
     }
 
     pub fn tag<'a>(&self, document: &'a Document) -> Tagged<'a> {
-        let words = self.splitter.split(&document.text);
+        let words = own_words(document).unwrap_or_else(|| self.splitter.split(&document.text));
+        Tagged::new(document, words, &self.tags)
+    }
+}
+
+impl<'a> Tagged<'a> {
+    pub fn new(document: &Document, words: Vec<Word<'a>>, set: &TagSet) -> Self {
         let spans: Vec<CharSpan> = words.iter().map(|word| word.span).collect();
-        let tags = self.tags.tag(&spans, &document.mentions);
-        let spelled = self.tags.decode(&spans, tags.iter().copied());
+        let tags = set.tag(&spans, &document.mentions);
+        let spelled = set.decode(&spans, tags.iter().copied());
         let expressed =
             spelled.iter().filter(|mention| document.mentions.binary_search(mention).is_ok()).count();
-        Tagged { words, tags, expressed }
+        Self { words, tags, expressed }
     }
+
+    /// Writes CoNLL, given the [`TagSet::names`].
+    pub fn write(&self, writer: &mut Writer, names: &[String]) -> Result<()> {
+        let tags = self.tags.iter().map(|tag| &names[tag.index()]);
+        writer.write_words(self.words.iter().map(|word| &word.form).zip(tags))
+    }
+}
+
+/// The words that a document came with, if any.
+pub fn own_words(document: &Document) -> Option<Vec<Word<'_>>> {
+    let spans = document.words.as_ref()?;
+    let forms = document.texts_of(spans.iter().copied())?;
+    Some(spans.iter().zip(forms).map(|(&span, form)| Word { span, form: form.into() }).collect())
 }

@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use super::format::has_extension;
 use super::lines::{Lines, MOST_LINE_BYTES, one_word, too_long, unreadable};
-use super::offsets::{Locator, mention_texts, parse_offset};
+use super::offsets::{Locator, parse_offset};
 use super::options::OffsetUnit;
 use super::record::{Note, Record, Records, check_length};
 use super::{CharSpan, Document, Mention};
@@ -125,7 +125,7 @@ pub(super) fn write(folder: &Path, document: &Document, labelled: bool) -> Resul
         return Ok(());
     }
     let mut annotations = String::new();
-    for ((mention, text), number) in document.mentions.iter().zip(mention_texts(document)?).zip(1..) {
+    for ((mention, text), number) in document.mentions.iter().zip(document.mention_texts()?).zip(1..) {
         let (mut start, mut ranges, mut fragments) = (mention.span.start as usize, Vec::new(), Vec::new());
         for fragment in text.split(['\n', '\r']) {
             let end = start + fragment.chars().count();

@@ -91,6 +91,7 @@ impl Parser {
             }
             let span = CharSpan { start: end, end: end + word.chars().count() as u32 };
             record.document.text.push_str(word);
+            record.document.words.get_or_insert_default().push(span);
             end = span.end;
             if end as usize > MOST_TEXT_CHARS {
                 self.lines.close();

@@ -10,10 +10,10 @@ use super::record::Records;
 use super::{brat, conll, jsonl, plain, table};
 use crate::diagnostic::Diagnostic;
 
-pub(super) fn parse(path: &Path, options: &ReadOptions) -> Result<(Format, Records), Diagnostic> {
+pub(super) fn parse(path: &Path, options: &ReadOptions) -> Result<Records, Diagnostic> {
     let named = Format::of_path(path);
     if options.format.or(named) == Some(Format::Brat) {
-        return Ok((Format::Brat, brat::parse(path, options.offsets)?));
+        return brat::parse(path, options.offsets);
     }
     let mut lines = Lines::open(path)?;
     let format = match (options.format, named) {
@@ -34,13 +34,12 @@ pub(super) fn parse(path: &Path, options: &ReadOptions) -> Result<(Format, Recor
             }
         },
     };
-    let records = match format {
+    Ok(match format {
         Format::Tsv | Format::Csv => table::parse(lines, options)?,
         Format::Jsonl => jsonl::parse(lines, options),
         Format::Conll => conll::parse(lines),
         Format::Text | Format::Brat => plain::parse(lines),
-    };
-    Ok((format, records))
+    })
 }
 
 /// The format that a file's first lines are plainly in.

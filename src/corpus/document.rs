@@ -1,5 +1,6 @@
 //! Documents and their mentions, as every file format yields them.
 
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 /// The one label of corpora that name none, such as those in the BioCreative layout.
@@ -39,8 +40,26 @@ pub struct Document {
     pub text: String,
     /// Sorted and without repeats. They may overlap.
     pub mentions: Vec<Mention>,
+    /// The file's own words, in order, if it gave words with tags. `None` for raw text.
+    /// No word is empty, but one may hold white space, as `New York` does in some corpora.
+    pub words: Option<Vec<CharSpan>>,
     pub user: Option<String>,
     pub created_at: Option<String>,
+}
+
+impl Document {
+    /// The text of each span, or `None` if one runs past the end.
+    pub fn texts_of(&self, spans: impl IntoIterator<Item = CharSpan>) -> Option<Vec<&str>> {
+        let bytes: Vec<usize> = self.text.char_indices().map(|(at, _)| at).chain([self.text.len()]).collect();
+        let text_of =
+            |span: CharSpan| self.text.get(*bytes.get(span.start as usize)?..*bytes.get(span.end as usize)?);
+        spans.into_iter().map(text_of).collect()
+    }
+
+    pub(super) fn mention_texts(&self) -> Result<Vec<&str>> {
+        let texts = self.texts_of(self.mentions.iter().map(|mention| mention.span));
+        texts.with_context(|| format!("a mention lies outside text {}", self.id))
+    }
 }
 
 /// The documents of one or more files, in order of first appearance.

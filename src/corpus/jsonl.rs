@@ -190,7 +190,7 @@ pub(super) fn write(
     labelled: bool,
     confidences: Option<&[f32]>,
 ) -> io::Result<()> {
-    let Document { id, text, mentions, user, created_at } = document;
+    let Document { id, text, mentions, user, created_at, .. } = document;
     let span = |(index, mention)| Span { mention, confidence: confidences.map(|all| all[index]) };
     let spans = labelled.then(|| mentions.iter().enumerate().map(span).collect());
     let line = Line { id, text, spans, user_id: user.as_deref(), created_at: created_at.as_deref() };

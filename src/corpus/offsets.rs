@@ -4,10 +4,8 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use anyhow::Context;
-
+use super::CharSpan;
 use super::options::{OffsetUnit, how_to_set};
-use super::{CharSpan, Document};
 use crate::diagnostic::Diagnostic;
 
 /// Those that Twitter's and Reddit's interfaces apply.
@@ -210,10 +208,4 @@ impl<'a> Locator<'a> {
 /// Ignores case. Some letters match only in upper case (ß and SS), and others only in lower.
 fn same_word(a: &str, b: &str) -> bool {
     a == b || a.to_lowercase() == b.to_lowercase() || a.to_uppercase() == b.to_uppercase()
-}
-
-pub(super) fn mention_texts(document: &Document) -> anyhow::Result<Vec<&str>> {
-    let bytes = OffsetMap::new(&document.text, OffsetUnit::Bytes);
-    let texts = document.mentions.iter().map(|mention| document.text.get(bytes.range(mention.span)?));
-    texts.collect::<Option<_>>().with_context(|| format!("a mention lies outside text {}", document.id))
 }

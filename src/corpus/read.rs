@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::lines::input_name;
 use super::record::{Note, Record, Records, check_length};
-use super::{Corpus, Document, Format, ReadOptions, detect};
+use super::{Corpus, Document, ReadOptions, detect};
 use crate::diagnostic::{Diagnostic, Diagnostics, Location};
 
 /// How often a [`Note`] applied in one file.
@@ -46,7 +46,7 @@ pub fn read_noting(paths: &[PathBuf], options: &ReadOptions) -> Result<(Corpus, 
     for (file, path) in paths.iter().enumerate() {
         let mut has_labels = None;
         let only = |problem| Box::new(std::iter::once(Err(problem))) as Records;
-        for record in records(path, options).map_or_else(only, |(_, records)| records) {
+        for record in records(path, options).unwrap_or_else(only) {
             match record {
                 Ok(record) => {
                     has_labels = has_labels.max(Some(record.labelled));
@@ -74,16 +74,16 @@ pub fn read_noting(paths: &[PathBuf], options: &ReadOptions) -> Result<(Corpus, 
     Ok((Corpus { documents, labelled: labelled[1].is_some() }, notes))
 }
 
-/// A file's format, and its records with their lengths checked.
-pub(super) fn records(path: &Path, options: &ReadOptions) -> Result<(Format, Records), Diagnostic> {
-    let (name, (format, records)) = (input_name(path).to_owned(), detect::parse(path, options)?);
+/// A file's records, with their lengths checked.
+pub(super) fn records(path: &Path, options: &ReadOptions) -> Result<Records, Diagnostic> {
+    let (name, records) = (input_name(path).to_owned(), detect::parse(path, options)?);
     let checked = records.map(move |record| {
         let record = record?;
         check_length(&record.document.text)
             .map_err(|problem| problem.at(Location::line(&name, record.line)))?;
         Ok(record)
     });
-    Ok((format, Box::new(checked)))
+    Ok(Box::new(checked))
 }
 
 /// The document that has an id, and the id's first line in the latest file to use it.

@@ -10,12 +10,11 @@ use itertools::Itertools;
 use super::lines::{input_name, is_standard_stream};
 use super::read::records;
 use super::record::{Note, Record, Records};
-use super::{Document, Format, ReadOptions};
+use super::{Document, ReadOptions};
 use crate::diagnostic::{Diagnostic, Diagnostics, Location};
 
 /// The posts of a file in order.
 pub struct Posts {
-    pub format: Format,
     documents: Box<dyn Iterator<Item = Result<Document>> + Send>,
 }
 
@@ -28,7 +27,7 @@ impl Iterator for Posts {
 }
 
 pub fn stream(path: &Path, options: &ReadOptions) -> Result<Posts> {
-    let (format, records) = records(path, options)?;
+    let records = records(path, options)?;
     let (path, mut warned) = (input_name(path).to_owned(), false);
     let documents = joined(records).map(move |(record, number)| {
         let Record { document, notes, line, .. } = record?;
@@ -39,7 +38,7 @@ pub fn stream(path: &Path, options: &ReadOptions) -> Result<Posts> {
         let id = if document.id.is_empty() { number.to_string() } else { document.id };
         Ok(Document { id, mentions: Vec::new(), ..document })
     });
-    Ok(Posts { format, documents: Box::new(documents) })
+    Ok(Posts { documents: Box::new(documents) })
 }
 
 /// How many posts [`stream`] will give, or every row that would stop it, before any costs a prediction.
@@ -50,7 +49,7 @@ pub fn count_posts(path: &Path, options: &ReadOptions) -> Result<Option<u64>> {
         return Ok(None);
     }
     let (mut count, mut problems) = (0, Diagnostics::default());
-    for (record, _) in joined(records(path, options)?.1) {
+    for (record, _) in joined(records(path, options)?) {
         record.map_or_else(|problem| problems.push(problem), |_| count += 1);
     }
     problems.check()?;

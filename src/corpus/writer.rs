@@ -7,7 +7,6 @@ use anyhow::{Result, bail, ensure};
 use csv::QuoteStyle;
 
 use super::lines::one_word;
-use super::offsets::mention_texts;
 use super::{DRUG, Document, Format, brat, conll, jsonl, spreadsheet};
 
 const BIOCREATIVE: [&str; 8] = ["tweet_id", "user_id", "created_at", "text", "start", "end", "span", "drug"];
@@ -121,14 +120,14 @@ impl Table<'_> {
 
     fn write(&mut self, document: &Document, labelled: bool) -> Result<()> {
         self.start()?;
-        let Document { id, text, mentions, user, created_at } = document;
+        let Document { id, text, mentions, user, created_at, .. } = document;
         let [user, created_at] = [user, created_at].map(|cell| cell.as_deref().unwrap_or("-"));
         if mentions.is_empty() {
             let none = if labelled { "-" } else { "" };
             return Ok(self.row(&[id, user, created_at, text, none, none, none], none, none)?);
         }
         let guard = if self.for_spreadsheet { spreadsheet::guard(text).len() - text.len() } else { 0 };
-        for (mention, span) in mentions.iter().zip(mention_texts(document)?) {
+        for (mention, span) in mentions.iter().zip(document.mention_texts()?) {
             let label = &mention.label;
             ensure!(self.label_column || label == DRUG, "the table has no column for the label `{label}`");
             let [start, end] =

@@ -60,6 +60,13 @@ fn conll_shows_the_recipes_words_and_counts_what_they_lose() {
 }
 
 #[test]
+fn conll_keeps_the_words_that_a_file_came_with() {
+    let (scratch, file) = (Scratch::new(), "@you\tO\n#B-12's\tB-DRUG\n:-)\tO\n");
+    scratch.write("a.conll", file);
+    assert_eq!(scratch.ok(&["convert", "a.conll", "-", "--to", "conll", "--recipe", "michigan"]), file);
+}
+
+#[test]
 fn brat_output_is_one_pair_of_files_a_post() {
     let scratch = sample();
     scratch.ok(&["convert", "a.tsv", "brat"]);

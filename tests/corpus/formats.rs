@@ -81,7 +81,7 @@ fn tagging_schemes_agree() {
             let corpus = read(name, format!("-DOCSTART- -X- O\n\n# id = 1\n{text}\t\n\n\ntext O"));
             assert_eq!(mentions(&corpus), ["vitamin d/DRUG", "zinc/DRUG", "sick/side-effect"], "{tags}");
             assert_eq!(corpus.documents[0].text, "# vitamin d zinc sick é");
-            assert_eq!(corpus.documents[1..], [document("2", "text", &[])]);
+            assert_eq!(corpus.documents[1..], [in_words(document("2", "text", &[]))]);
         }
     }
 }
@@ -90,7 +90,7 @@ fn tagging_schemes_agree() {
 fn conll_needs_tags_on_all_words_or_none() {
     assert_eq!(
         read("a.conll", "a\nb\n"),
-        Corpus { documents: vec![document("1", "a b", &[])], labelled: false }
+        Corpus { documents: vec![in_words(document("1", "a b", &[]))], labelled: false }
     );
     let message = error("a.conll", "a O\nb\nc NOUN\n");
     assert_contains(&message, "has no tag");

@@ -54,6 +54,16 @@ fn document(id: &str, text: &str, drugs: &[(u32, u32)]) -> Document {
     Document { id: id.to_owned(), text: text.to_owned(), mentions, ..Document::default() }
 }
 
+/// The document with the words between its single spaces as its own.
+fn in_words(document: Document) -> Document {
+    let words = document.text.split(' ').scan(0, |start, word| {
+        let span = CharSpan { start: *start, end: *start + word.chars().count() as u32 };
+        *start = span.end + 1;
+        Some(span)
+    });
+    Document { words: Some(words.collect()), ..document }
+}
+
 /// Each mention of the corpus as `text/LABEL`.
 fn mentions(corpus: &Corpus) -> Vec<String> {
     let all =
