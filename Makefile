@@ -87,7 +87,7 @@ results: launcher build
 # Needs the runs of `make results`.
 savings: launcher build
 	@scripts/setup.sh peers
-	scripts/savings.sh $(TWO_RANKS)
+	MEDSPAN="$(MEDSPAN)" $(PYTHON_BIN)/python -m bench.savings $(TWO_RANKS)
 
 # ROWS names the rows to measure again, and SMOKE=yes tries them at tiny sizes. See bench/README.md.
 bench: launcher build

@@ -4,7 +4,6 @@ import argparse
 import datetime
 import os
 import signal
-import subprocess
 import sys
 import tempfile
 import time
@@ -13,10 +12,7 @@ from pathlib import Path
 from . import table, tweets
 from .process import Failed
 from .rows import ROWS
-from .workbench import ROOT, Workbench
-
-# Only a bundle has this file.
-PACKED_FROM = ROOT / "COMMIT"
+from .workbench import PACKED_FROM, ROOT, Workbench, commit
 
 
 def arguments() -> argparse.Namespace:
@@ -38,18 +34,6 @@ def arguments() -> argparse.Namespace:
         cli.error("a smoke run does not write to results/")
     args.out = args.out or (Path(tempfile.mkdtemp(prefix="medspan-smoke-")) if args.smoke else ROOT / "results")
     return args
-
-
-def commit() -> str:
-    """The checkout's commit, or in a bundle the one that it was packed from."""
-    if PACKED_FROM.exists():
-        return PACKED_FROM.read_text().strip()
-
-    def git(*words: str) -> str:
-        return subprocess.run(["git", *words], check=False, cwd=ROOT, capture_output=True, text=True).stdout.strip()
-
-    changed = git("status", "--porcelain", "src", "bench", "examples", "Cargo.toml", "Cargo.lock", "build.rs")
-    return (git("rev-parse", "--short", "HEAD") or "unknown") + (" with changes" if changed else "")
 
 
 def describe(bench: Workbench, args: argparse.Namespace) -> dict[str, str]:

@@ -3,8 +3,9 @@
 import itertools
 import json
 import os
+import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from .tweets import Tweet
 
 ROOT = Path(__file__).resolve().parent.parent
 TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
+# Only a bundle has this file.
+PACKED_FROM = ROOT / "COMMIT"
 
 
 @dataclass
@@ -76,6 +79,18 @@ class Workbench:
         return folder
 
 
+def commit() -> str:
+    """The checkout's commit, or in a bundle the one that it was packed from."""
+    if PACKED_FROM.exists():
+        return PACKED_FROM.read_text().strip()
+
+    def git(*words: str) -> str:
+        return subprocess.run(["git", *words], check=False, cwd=ROOT, capture_output=True, text=True).stdout.strip()
+
+    changed = git("status", "--porcelain", "src", "bench", "examples", "Cargo.toml", "Cargo.lock", "build.rs")
+    return (git("rev-parse", "--short", "HEAD") or "unknown") + (" with changes" if changed else "")
+
+
 def _program(module: str) -> list[str]:
     return [sys.executable, "-m", f"bench.peers.{module}"]
 
@@ -84,10 +99,13 @@ def manifest(folder: Path, more: str = "", **settings: object) -> Path:
     """Writes a manifest of one sweep, `run`, over the folder's files. The peers cut words at punctuation too."""
     data = {split: f"{split}.tsv" for split in ("train", "dev", "test") if (folder / f"{split}.tsv").exists()}
     sweep = {"name": "run", "epochs": 1, "words": "punctuation", **settings}
+    return write_manifest(folder / "bench.toml", data, sweep, more)
+
+
+def write_manifest(path: Path, data: Mapping[str, object], sweep: Mapping[str, object], more: str = "") -> Path:
     lines = []
     for header, keys in (("[data]", data), ("[[sweep]]", sweep)):
         lines += [header, *(f"{key} = {json.dumps(value, default=str)}" for key, value in keys.items())]
-    path = folder / "bench.toml"
     path.write_text("\n".join([*lines, more]))
     return path
 
