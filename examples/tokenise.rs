@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use medspan::corpus::{self, ReadOptions};
 use medspan::manifest::Recipe;
 use medspan::pretrained::Pretrained;
-use medspan::text::{EncodedText, Encoder, Subtokenizer};
+use medspan::text::{EncodedText, Preprocessor, Subtokenizer};
 
 fn main() -> Result<()> {
     let model = std::env::args().nth(1).context("usage: tokenise MODEL FILE...")?;
@@ -23,7 +23,7 @@ fn main() -> Result<()> {
         let subtokenizer = Subtokenizer::load(&pretrained.tokenizer_folder)?;
         let rules = recipe.settings().word_rules();
         let encoded =
-            Encoder::new(&rules, subtokenizer, pretrained.architecture.max_length())?.encode(&texts)?;
+            Preprocessor::new(&rules, subtokenizer, pretrained.architecture.max_length())?.encode(&texts)?;
         let figures = serde_json::json!({
             "seconds": start.elapsed().as_secs_f64(),
             "texts": encoded.len(),

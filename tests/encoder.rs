@@ -12,7 +12,7 @@ use medspan::pretrained::Module::{AttentionNorm, Contract, Head, Qkv, Words};
 use medspan::pretrained::{Parameter, Pretrained};
 use medspan::text::Tag;
 use medspan::torch::host::download;
-use medspan::train::{Stepper, Tuning};
+use medspan::train::{StepOptions, Stepper};
 use rand::Rng;
 use tch::{Device, Kind, Tensor};
 
@@ -109,7 +109,7 @@ fn the_gradient_of_soft_targets_is_the_mean_of_their_tags_gradients() {
     let (settings, shares) = (Settings { dropout: Some(0.0), ..Recipe::Default.settings() }, [0.2, 0.7, 0.1]);
     for graphs in [false, true] {
         let tagger = reference.tagger(Kernels::Native);
-        let mut stepper = Stepper::new(tagger, &settings, 1, &exchange, Tuning { graphs }).unwrap();
+        let mut stepper = Stepper::new(tagger, &settings, 1, &exchange, StepOptions { graphs }).unwrap();
         let mut gradients = |tag: u16, targets: &[f32]| {
             let mut sequences = reference.sequences();
             for sequence in &mut sequences {
@@ -131,7 +131,8 @@ fn each_layer_down_moves_less_under_layer_decay() {
         Settings { learning_rate: 0.01, warmup: 0.0, layer_decay: 0.5, ..Recipe::Default.settings() };
     let before = reference.tagger(Kernels::Native);
     let mut stepper =
-        Stepper::new(reference.tagger(Kernels::Native), &settings, 1, &exchange, Tuning::default()).unwrap();
+        Stepper::new(reference.tagger(Kernels::Native), &settings, 1, &exchange, StepOptions::default())
+            .unwrap();
     let _ = stepper.step(0, &reference.sequences()).unwrap();
     assert_eq!(before.architecture.layers, 2);
     let shares = [
@@ -172,7 +173,8 @@ fn logits_gradients_and_ten_steps_match_transformers() {
             ..Recipe::Default.settings()
         };
         let mut stepper =
-            Stepper::new(reference.tagger(kernels), &settings, 10, &exchange, Tuning { graphs }).unwrap();
+            Stepper::new(reference.tagger(kernels), &settings, 10, &exchange, StepOptions { graphs })
+                .unwrap();
         assert_close(&logits(&stepper.tagger), &reference.values("logits"), family);
 
         stepper.find_gradients(0, &sequences).unwrap();
@@ -223,7 +225,7 @@ fn in_bf16_the_masters_keep_updates_too_small_for_bf16() {
     let before = tagger.extract(tagger.master(), gain).unwrap();
 
     let settings = Settings { learning_rate: 1e-5, warmup: 0.0, ..Recipe::Default.settings() };
-    let mut stepper = Stepper::new(tagger, &settings, 1, &exchange, Tuning::default()).unwrap();
+    let mut stepper = Stepper::new(tagger, &settings, 1, &exchange, StepOptions::default()).unwrap();
     let _ = stepper.step(0, &reference.sequences()).unwrap();
     // Adam's first step moves each weight by the rate. Near 1, bf16 counts in steps of 0.004.
     for (after, before) in stepper.tagger.extract(stepper.tagger.master(), gain).unwrap().iter().zip(before) {

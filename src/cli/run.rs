@@ -11,7 +11,7 @@ use super::experiment::{Experiment, Opened};
 use crate::cluster::{self, DeviceChoice, Interrupt};
 use crate::coordinator::{self, Options, Outcome};
 use crate::report;
-use crate::train::Tuning;
+use crate::train::StepOptions;
 
 /// Some runs failed, and the rest are in the tables.
 const RUNS_FAILED: u8 = 3;
@@ -75,7 +75,7 @@ impl Run {
                 ranks_per_run: self.ranks_per_run.0.map(NonZeroUsize::get),
                 only: self.only,
                 stall_limit: self.stall_limit,
-                tuning: Tuning { graphs: self.cuda_graphs },
+                tuning: StepOptions { graphs: self.cuda_graphs },
             };
             let mut display = Display::new(world.size());
             let outcome = coordinator::run(world, manifest, &options, &interrupt, &mut |run, event| {

@@ -35,11 +35,8 @@ impl Exchange {
                 exchange.finish()?;
                 anyhow::Ok(ones.f_double_value(&[0])?)
             })?;
-            ensure!(
-                ranks == exchange.group.size() as f64,
-                "NCCL summed {} ones to {ranks}",
-                exchange.group.size()
-            );
+            let size = exchange.group.size();
+            ensure!(ranks == size as f64, "NCCL summed {size} ones to {ranks}");
         }
         Ok(exchange)
     }

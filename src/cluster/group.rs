@@ -1,12 +1,9 @@
 //! A group of ranks and its collectives.
 
-use std::fmt;
-
 use anyhow::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::launch::host;
 use super::link::Link;
 
 /// Ranks that work on one thing together. The first leads: it alone writes files and logs.
@@ -19,16 +16,13 @@ pub struct Group {
 }
 
 /// An error that every rank of a group has, so that none is left waiting for another.
-#[derive(Debug)]
-pub struct Agreed(pub String);
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct GroupError(pub String);
 
-impl fmt::Display for Agreed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
+pub fn host() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned()
 }
-
-impl std::error::Error for Agreed {}
 
 impl Group {
     pub fn alone() -> Self {
@@ -96,8 +90,8 @@ impl Group {
         let everywhere = failures.iter().all(Option::is_some);
         match self.members.iter().zip(failures).find_map(|(rank, failure)| Some((rank, failure?))) {
             None => result,
-            Some((_, (_, cause))) if everywhere => Err(Agreed(cause).into()),
-            Some((rank, (host, cause))) => Err(Agreed(format!("rank {rank} on {host}: {cause}")).into()),
+            Some((_, (_, cause))) if everywhere => Err(GroupError(cause).into()),
+            Some((rank, (host, cause))) => Err(GroupError(format!("rank {rank} on {host}: {cause}")).into()),
         }
     }
 
@@ -115,6 +109,6 @@ impl Group {
         }
         let outcome = self.leads().then(|| work().map_err(|error| format!("{error:#}")));
         let outcome = self.gather(outcome)?.swap_remove(0).expect("the leader has an outcome");
-        outcome.map_err(|cause| Agreed(cause).into())
+        outcome.map_err(|cause| GroupError(cause).into())
     }
 }

@@ -43,7 +43,7 @@ impl Interrupt {
     }
 
     /// Runs `work`, during which no rank has anything to save. If it is still going two seconds
-    /// after a request to stop, the process exits there and then.
+    /// after a request to stop, the process exits.
     pub fn may_abandon<T>(&self, work: impl FnOnce() -> T) -> T {
         let (working, ended) = mpsc::channel::<()>();
         let outlasts = move |time| ended.recv_timeout(time) == Err(RecvTimeoutError::Timeout);

@@ -1,11 +1,10 @@
 //! The start and end of a job, with or without a launcher.
 
-use std::fmt;
 use std::panic::{self, AssertUnwindSafe};
 
 use anyhow::Result;
 
-use super::group::{Agreed, Group};
+use super::group::{Group, GroupError, host};
 use super::link::Session;
 use crate::diagnostic::Diagnostic;
 
@@ -13,20 +12,9 @@ use crate::diagnostic::Diagnostic;
 const SIZE_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
 
 /// An error that one rank has already printed.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("the job failed")]
 pub struct Reported;
-
-impl fmt::Display for Reported {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the job failed")
-    }
-}
-
-impl std::error::Error for Reported {}
-
-pub fn host() -> String {
-    std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned()
-}
 
 /// The number of ranks that a launcher started, and the variable that says so.
 fn announced_size() -> Option<(&'static str, usize)> {
@@ -54,7 +42,7 @@ impl Launcher {
 
 /// Runs `job` with the group of all ranks. MPI starts only if there are several.
 ///
-/// An [`Agreed`] error is printed once. Any other is one rank's alone, and ends the whole job at
+/// A [`GroupError`] is printed once. Any other is one rank's alone, and ends the whole job at
 /// once, because the rest would wait for that rank for ever.
 pub fn launch<T>(job: impl FnOnce(&Group) -> Result<T>) -> Result<T> {
     let announced = announced_size();
@@ -71,7 +59,7 @@ pub fn launch<T>(job: impl FnOnce(&Group) -> Result<T>) -> Result<T> {
     }
     let cause = match panic::catch_unwind(AssertUnwindSafe(|| job(&world))) {
         Ok(Ok(value)) => return Ok(value),
-        Ok(Err(error)) if error.is::<Agreed>() => {
+        Ok(Err(error)) if error.is::<GroupError>() => {
             // A launcher kills the others as soon as one rank exits, so they wait for the message.
             world.lead(|| {
                 eprintln!("error: {error:#}");

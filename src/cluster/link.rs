@@ -44,7 +44,7 @@ impl Link {
 
     /// Waits for all ranks. MPI's own waits spin on a core, so each collective starts with this one,
     /// which sleeps for a fiftieth of the time waited so far.
-    fn meet(&self) {
+    fn barrier(&self) {
         let (mut request, began) = (self.0.immediate_barrier(), Instant::now());
         while let Err(pending) = request.test() {
             request = pending;
@@ -57,13 +57,13 @@ impl Link {
     }
 
     pub fn split(&self, color: usize) -> Self {
-        self.meet();
+        self.barrier();
         Self(self.0.split_by_color(Color::with_value(color as i32)).expect("every rank has a color"))
     }
 
     /// Every rank's bytes.
     pub fn gather(&self, bytes: &[u8]) -> Result<Vec<Vec<u8>>> {
-        self.meet();
+        self.barrier();
         let mut lengths = vec![0_i32; self.size()];
         self.0.all_gather_into(&i32::try_from(bytes.len())?, &mut lengths[..]);
         let starts: Vec<i32> =
@@ -80,7 +80,7 @@ impl Link {
 
     /// This rank's part of rank 0's `parts`.
     pub fn scatter(&self, mut parts: Vec<Vec<u8>>) -> Vec<u8> {
-        self.meet();
+        self.barrier();
         if self.rank() > 0 {
             return self.0.process_at_rank(0).receive_vec().0;
         }
@@ -91,7 +91,7 @@ impl Link {
     }
 
     pub fn sum(&self, values: &mut [f32]) {
-        self.meet();
+        self.barrier();
         // The crate has no in-place reduction, so each piece is sent from a copy that stays in cache.
         let mut copy = Vec::new();
         for piece in values.chunks_mut(1 << 18) {

@@ -14,8 +14,8 @@ mod place;
 mod watchdog;
 
 pub use exchange::{Buckets, Exchange};
-pub use group::{Agreed, Group};
+pub use group::{Group, GroupError, host};
 pub use interrupt::Interrupt;
-pub use launch::{Reported, host, launch};
+pub use launch::{Reported, launch};
 pub use place::{DeviceChoice, Place};
 pub use watchdog::{Watchdog, watched};

@@ -25,7 +25,7 @@ const OWN_PATIENCE: u32 = PATIENCE + 4;
 static BEATS: AtomicU64 = AtomicU64::new(0);
 static WATCHED: AtomicU64 = AtomicU64::new(0);
 
-/// Says that this rank is getting on, or waiting for one that is.
+/// A heartbeat: this rank is making progress, or waiting for another rank.
 pub(super) fn beat() {
     BEATS.fetch_add(1, Relaxed);
 }

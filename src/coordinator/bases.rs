@@ -8,7 +8,7 @@ use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::digest::Digest;
 use crate::manifest::{Manifest, Settings};
 use crate::pretrained::Pretrained;
-use crate::text::{Encoder, Subtokenizer};
+use crate::text::{Preprocessor, Subtokenizer};
 
 pub struct Base {
     /// The cause, if the model is there but cannot be read. That fails its runs and no others.
@@ -69,11 +69,11 @@ impl Base {
         Ok(settings.max_length.unwrap_or(self.pretrained()?.architecture.max_length()))
     }
 
-    pub fn encoder(&self, settings: &Settings) -> Result<Encoder> {
+    pub fn preprocessor(&self, settings: &Settings) -> Result<Preprocessor> {
         let pretrained = self.pretrained()?;
         let subtokenizer = Subtokenizer::load(&pretrained.tokenizer_folder)?;
         pretrained.architecture.check_vocabulary(subtokenizer.vocabulary())?;
-        Encoder::new(&settings.word_rules(), subtokenizer, self.max_length(settings)?)
+        Preprocessor::new(&settings.word_rules(), subtokenizer, self.max_length(settings)?)
     }
 
     /// The number of weights in the tables, and in everything else. Zeros if it cannot be read.

@@ -139,7 +139,7 @@ impl Experiment {
             if let Err(error) = base
                 .pretrained()
                 .and_then(|pretrained| pretrained.weights())
-                .and_then(|_| base.encoder(&run.settings))
+                .and_then(|_| base.preprocessor(&run.settings))
             {
                 let problem =
                     Diagnostic::of(&error.context(format!("cannot use the model {}", run.settings.model)));

@@ -16,13 +16,13 @@ use super::agenda::{Agenda, Order};
 use super::schedule::{self, Pending, Queue};
 use super::task::{Event, Task, Worker};
 use super::{Experiment, Outlook, publish};
-use crate::cluster::{Agreed, DeviceChoice, Exchange, Group, Interrupt, Place, Watchdog};
+use crate::cluster::{DeviceChoice, Exchange, Group, GroupError, Interrupt, Place, Watchdog};
 use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
 use crate::manifest::{Manifest, Precision};
 use crate::report::{Results, RunState};
 use crate::store::{JobFolder, Plan, PlannedRun, Store};
-use crate::train::{self, Tuning};
+use crate::train::{self, StepOptions};
 
 pub struct Options {
     pub store: PathBuf,
@@ -33,7 +33,7 @@ pub struct Options {
     /// The sweeps to train; all if empty.
     pub only: Vec<String>,
     pub stall_limit: Duration,
-    pub tuning: Tuning,
+    pub tuning: StepOptions,
 }
 
 pub enum Outcome {
@@ -286,7 +286,7 @@ impl Job<'_> {
             return Ok(None);
         };
         // An error that one rank has alone leaves its group waiting, and a full disk would fail every run.
-        if (group.size() > 1 && !error.is::<Agreed>()) || is_full_disk(&error) {
+        if (group.size() > 1 && !error.is::<GroupError>()) || is_full_disk(&error) {
             return Err(error.context(format!("while working on {}", run.spec.name)));
         }
         if let Some(claim) = &claim {

@@ -14,13 +14,13 @@ use super::{Experiment, Outlook};
 use crate::cluster::{Exchange, Group, Interrupt};
 use crate::corpus::Mention;
 use crate::ensemble;
-use crate::optim::Rates;
+use crate::optim::LearningRates;
 use crate::predict::{Card, load_tagger, word_probabilities};
 use crate::pretrained::Pretrained;
 use crate::report::EventFile;
 use crate::store::{Claim, PlannedRun, Progress, RunRecord, Store};
-use crate::text::{EncodedText, Encoder, WordProbabilities, WordRules};
-use crate::train::{self, Example, Trained, Tuning};
+use crate::text::{EncodedText, Preprocessor, WordProbabilities, WordRules};
+use crate::train::{self, Example, StepOptions, Trained};
 
 /// How often progress goes to the store, where `status` reads it.
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
@@ -41,7 +41,7 @@ pub enum Event<'a> {
 
 /// Every document, as one tokenizer and set of word rules see it.
 struct Encoding {
-    encoder: Encoder,
+    preprocessor: Preprocessor,
     texts: Vec<EncodedText>,
 }
 
@@ -51,7 +51,7 @@ pub(super) struct Worker<'a> {
     experiment: &'a Experiment,
     store: &'a Store,
     device: Device,
-    tuning: Tuning,
+    tuning: StepOptions,
     interrupt: &'a Interrupt,
     encodings: HashMap<(PathBuf, WordRules, usize), Encoding>,
 }
@@ -65,7 +65,7 @@ pub(super) struct Task<'a> {
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(agenda: Agenda<'a>, device: Device, tuning: Tuning, interrupt: &'a Interrupt) -> Self {
+    pub fn new(agenda: Agenda<'a>, device: Device, tuning: StepOptions, interrupt: &'a Interrupt) -> Self {
         let Agenda { experiment, store, .. } = agenda;
         Self { agenda, experiment, store, device, tuning, interrupt, encodings: HashMap::default() }
     }
@@ -96,14 +96,14 @@ impl<'a> Worker<'a> {
         let key =
             (base.pretrained()?.tokenizer_folder.clone(), settings.word_rules(), base.max_length(settings)?);
         if let Entry::Vacant(slot) = self.encodings.entry(key.clone()) {
-            let encoder = base.encoder(settings)?;
-            let texts = encoder.encode(&Vec::from_iter(
+            let preprocessor = base.preprocessor(settings)?;
+            let texts = preprocessor.encode(&Vec::from_iter(
                 self.experiment.data.documents.iter().map(|document| document.text.as_str()),
             ))?;
-            slot.insert(Encoding { encoder, texts });
+            slot.insert(Encoding { preprocessor, texts });
         }
         let architecture = &base.pretrained()?.architecture;
-        architecture.check_vocabulary(self.encodings[&key].encoder.subtokenizer().vocabulary())?;
+        architecture.check_vocabulary(self.encodings[&key].preprocessor.subtokenizer().vocabulary())?;
         Ok(key)
     }
 
@@ -121,7 +121,7 @@ impl<'a> Worker<'a> {
             Some((lessons, mentions)) => {
                 let taught = |text: usize| {
                     let at = data.taught.texts.binary_search(&text).expect("a student has no folds");
-                    (Example { lesson: Some(lessons.values_of(at)), ..example(text) }, &mentions[at])
+                    (Example { soft_labels: Some(lessons.values_of(at)), ..example(text) }, &mentions[at])
                 };
                 let unlabelled = data.unlabelled.texts.iter().map(|&text| taught(text));
                 let unlabelled =
@@ -129,18 +129,18 @@ impl<'a> Worker<'a> {
                 data.training(spec).into_iter().map(|text| taught(text).0).chain(unlabelled).collect()
             }
         };
-        let job = train::Job {
+        let job = train::Training {
             settings: &spec.settings,
             base: self.experiment.bases.of(&spec.settings).pretrained()?,
             tags: &data.tags,
-            training,
+            examples: training,
             validation: data.validation(spec).texts.iter().map(|&text| example(text)).collect(),
-            encoder: &encoding.encoder,
+            preprocessor: &encoding.preprocessor,
             lexicon: data.listed.as_ref().map(|listed| &listed.lexicon),
             pause_after: task.order.epochs,
             resume_file: &self.store.resume_file(&task.run.id),
             device: self.device,
-            tuning: self.tuning,
+            options: self.tuning,
             exchange: task.exchange,
             interrupt: self.interrupt,
         };
@@ -157,7 +157,7 @@ impl<'a> Worker<'a> {
                 return if progress.step > 0 { claim.save_progress(progress) } else { Ok(()) };
             }
             listen(Event::Progress(progress));
-            events.add(progress, Rates::new(&spec.settings, progress.steps).at(progress.step - 1))?;
+            events.add(progress, LearningRates::new(&spec.settings, progress.steps).at(progress.step - 1))?;
             let stops = progress.epochs.len() >= job.pause_after || self.interrupt.requested();
             if stops || stored.is_none_or(|when| when.elapsed() >= PROGRESS_EVERY) {
                 claim.save_progress(progress)?;
@@ -192,7 +192,7 @@ impl<'a> Worker<'a> {
         base.pretrained()?.save_tagger(folder, &self.experiment.data.tags.names(), &|parameter| {
             tagger.extract(tagger.master(), parameter)
         })?;
-        encoding.encoder.subtokenizer().save(folder)?;
+        encoding.preprocessor.subtokenizer().save(folder)?;
         Card::Tagger {
             rules: settings.word_rules(),
             max_length: base.max_length(settings)?,

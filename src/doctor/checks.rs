@@ -9,7 +9,7 @@ use crate::model::{Compute, Layout};
 use crate::pretrained::{Dropout, Family, Module, Parameter};
 use crate::text::Tag;
 use crate::torch::host;
-use crate::train::{Stepper, Tuning};
+use crate::train::{StepOptions, Stepper};
 
 fn alone() -> Result<Exchange> {
     Exchange::new(Group::alone(), Device::Cpu)
@@ -43,12 +43,8 @@ fn compare_gradients(
     expected.find_gradients(batch, &toy::labelled(&texts))?;
     found.tagger.architecture.parameters(TAGS).into_iter().try_fold(0.0, |worst: f32, (parameter, _)| {
         let of = |stepper: &Stepper| stepper.tagger.extract(&stepper.gradients.values()?, parameter);
-        Ok(worst.max(within(
-            &format!("the gradient of {parameter:?} is"),
-            &of(found)?,
-            &of(expected)?,
-            tolerance,
-        )?))
+        let what = format!("the gradient of {parameter:?} is");
+        Ok(worst.max(within(&what, &of(found)?, &of(expected)?, tolerance)?))
     })
 }
 
@@ -69,8 +65,7 @@ pub fn equals_the_cpu(compute: Compute) -> Result<String> {
 /// if the backward pass drops other values than the forward one.
 pub fn dropout_gradient(compute: Compute) -> Result<String> {
     let (exchange, texts) = (alone()?, toy::texts(0));
-    let dropout =
-        Dropout { embeddings: 0.2, attention: 0.6, attention_output: 0.2, feed_forward: 0.2, head: 0.2 };
+    let dropout = Dropout { attention: 0.6, ..Dropout::uniform(Family::Bert, 0.2) };
     let (distance, tolerance) = if compute.kind == Kind::Float { (0.02, 0.01) } else { (0.1, 0.1) };
     let mut worst = 0.0_f32;
     for family in [Family::Bert, Family::MegatronBert] {
@@ -90,12 +85,8 @@ pub fn dropout_gradient(compute: Compute) -> Result<String> {
             };
             let measured =
                 (loss_after_moving(distance)? - loss_after_moving(-2.0 * distance)?) / (2.0 * distance);
-            worst = worst.max(within(
-                &format!("the slope along {parameter:?} is"),
-                &[slope as f32],
-                &[measured as f32],
-                tolerance,
-            )?);
+            let what = format!("the slope along {parameter:?} is");
+            worst = worst.max(within(&what, &[slope as f32], &[measured as f32], tolerance)?);
         }
     }
     Ok(format!("within {worst:.0e} of finite differences"))
@@ -104,8 +95,7 @@ pub fn dropout_gradient(compute: Compute) -> Result<String> {
 pub fn learns(compute: Compute) -> Result<String> {
     const STEPS: usize = 50;
     let exchange = alone()?;
-    let dropout =
-        Dropout { embeddings: 0.1, attention: 0.1, attention_output: 0.1, feed_forward: 0.1, head: 0.1 };
+    let dropout = Dropout::uniform(Family::Bert, 0.1);
     let mut stepper = Toy { dropout, ..Toy::new(compute) }.stepper(STEPS, &exchange)?;
     for step in 0..STEPS {
         let _ = stepper.step(step, &toy::labelled(&toy::texts(step)))?;
@@ -125,7 +115,8 @@ pub fn graphs_equal_eager(compute: Compute) -> Result<String> {
     const STEPS: usize = 12;
     let exchange = alone()?;
     let losses = |graphs| -> Result<Vec<f32>> {
-        let mut stepper = Toy { tuning: Tuning { graphs }, ..Toy::new(compute) }.stepper(STEPS, &exchange)?;
+        let mut stepper =
+            Toy { options: StepOptions { graphs }, ..Toy::new(compute) }.stepper(STEPS, &exchange)?;
         (0..STEPS)
             .map(|step| Ok(host::download(&stepper.step(step, &toy::labelled(&toy::texts(step % 4)))?)?[0]))
             .collect()
@@ -134,8 +125,8 @@ pub fn graphs_equal_eager(compute: Compute) -> Result<String> {
 
     // A replay must draw the masks of its own step, not those that were captured.
     let dropout = Dropout { attention: 0.5, feed_forward: 0.5, ..Dropout::default() };
-    let mut stepper =
-        Toy { tuning: Tuning { graphs: true }, dropout, ..Toy::new(compute) }.stepper(STEPS, &exchange)?;
+    let mut stepper = Toy { options: StepOptions { graphs: true }, dropout, ..Toy::new(compute) }
+        .stepper(STEPS, &exchange)?;
     let mut loss_at = |step| {
         stepper.find_gradients(step, &toy::labelled(&toy::texts(0)))?;
         anyhow::Ok(stepper.gradients.loss()?.f_double_value(&[])?)

@@ -1,6 +1,6 @@
 //! Checks libtorch, GPUs, MPI and NCCL by using them, on small random models.
 //!
-//! The yardstick is fp32 on a CPU, which the test suite compares with Transformers. Without a GPU
+//! The reference is fp32 on a CPU, which the test suite compares with Transformers. Without a GPU
 //! the same checks run on the CPU, with the kernels, precision and batch shapes that GPUs use.
 
 mod checks;
@@ -64,8 +64,11 @@ pub fn examine(world: &Group, place: &Place) -> Result<Vec<Finding>> {
         findings.push(Finding::of(name, checks::group_equals_one_rank(fp32, &exchange)));
     }
     // A failed capture leaves CUDA unusable, so these come last.
-    let name =
-        if place.gpu.is_some() { "CUDA graphs equal eager steps" } else { "filled batches equal snug ones" };
+    let name = if place.gpu.is_some() {
+        "CUDA graphs equal eager steps"
+    } else {
+        "padded batches equal unpadded ones"
+    };
     findings.extend(computes.iter().rev().map(|&compute| check(compute, name, checks::graphs_equal_eager)));
     Ok(findings)
 }

@@ -10,7 +10,7 @@ use crate::model::{Batch, Compute, Sequence, Tagger};
 use crate::pretrained::{Activation, Architecture, Dropout, Family, Module, Parameter};
 use crate::text::Tag;
 use crate::torch::host;
-use crate::train::{Stepper, Tuning};
+use crate::train::{StepOptions, Stepper};
 
 const VOCABULARY: u32 = 40;
 /// Ids below this are "drugs".
@@ -21,12 +21,12 @@ pub struct Toy {
     pub family: Family,
     pub compute: Compute,
     pub dropout: Dropout,
-    pub tuning: Tuning,
+    pub options: StepOptions,
 }
 
 impl Toy {
     pub fn new(compute: Compute) -> Self {
-        Self { family: Family::Bert, compute, dropout: Dropout::default(), tuning: Tuning::default() }
+        Self { family: Family::Bert, compute, dropout: Dropout::default(), options: StepOptions::default() }
     }
 
     /// The same weights every time.
@@ -59,7 +59,7 @@ impl Toy {
         let tagger = Tagger::new(&architecture, TAGS, self.compute, |_| true, fill)?;
         let settings =
             Settings { learning_rate: 5e-3, token_budget: Some(256), ..Recipe::Default.settings() };
-        Stepper::new(tagger, &settings, steps, exchange, self.tuning)
+        Stepper::new(tagger, &settings, steps, exchange, self.options)
     }
 }
 

@@ -9,11 +9,11 @@ use super::{Kernels, Tagger};
 use crate::text::Tag;
 use crate::torch::ops;
 
-/// The label of a row that only fills a shape.
-const FILLER: i64 = -1;
+/// The label of a row that is only padding.
+const PADDING: i64 = -1;
 
-/// Probabilities travel in the batch's one buffer of integers, as this many parts of 1.
-pub(super) const WHOLE: f64 = (1 << 24) as f64;
+/// Soft targets go in the batch's one buffer of integers, as fixed-point numbers in which this is 1.
+pub(super) const FIXED_POINT_ONE: f64 = (1 << 24) as f64;
 
 /// Subtokens, each with a tag if its logits are wanted. Only training reads which tag.
 #[derive(Clone, Debug, Default)]
@@ -34,14 +34,14 @@ pub struct Batch {
     targets: Vec<f32>,
 }
 
-/// The sizes of a batch's tensors. Filler makes up what the batch lacks, and changes no result.
+/// The sizes of a batch's tensors. Padding makes up what the batch lacks, and changes no result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
     pub subtokens: usize,
     pub sequences: usize,
     pub longest: usize,
     pub rows: usize,
-    /// For each row; 0 if tags are learnt.
+    /// Soft targets for each row; 0 if there are none.
     pub targets: usize,
 }
 
@@ -63,23 +63,23 @@ impl Batch {
         self.rows.len()
     }
 
-    /// The shape with next to no filler.
+    /// The shape with the least padding.
     ///
     /// oneDNN compiles a kernel for each size of product that it meets, so on a CPU the sizes are
     /// rounded up a little.
-    pub fn snug(&self, kernels: Kernels) -> Shape {
+    pub fn tight_shape(&self, kernels: Kernels) -> Shape {
         let multiple = if kernels == Kernels::Native { 8 } else { 1 };
         let subtokens = self.ids.len().next_multiple_of(multiple);
         self.shape(subtokens, self.longest(), 1, self.rows.len().next_multiple_of(multiple))
     }
 
     /// One of a few shapes, so that graphs can be replayed: four sizes for each doubling.
-    pub fn bucket(&self, kernels: Kernels) -> Shape {
+    pub fn bucket_shape(&self, kernels: Kernels) -> Shape {
         let step = |size: usize, least: usize| (size.next_power_of_two() / 8).max(least);
         let subtokens = self.ids.len().next_multiple_of(step(self.ids.len(), 64));
         let (sequences, longest) = (self.lengths.len(), self.longest());
         match kernels {
-            // Only this attention pays for room that no sequence fills.
+            // Only this kernel computes on padding, so its sizes are rounded more finely.
             Kernels::Portable => self.shape(
                 subtokens,
                 longest.next_multiple_of(step(longest, 32)),
@@ -112,15 +112,16 @@ pub struct Inputs {
 }
 
 /// The parts of [`Inputs`], as int64 views.
-pub(super) struct Fields {
+pub(super) struct InputTensors {
     pub words: Tensor,
     pub positions: Tensor,
     pub bounds: Tensor,
+    /// The subtokens that have a label.
     pub rows: Tensor,
-    /// Negative for filler.
+    /// Negative for padding.
     pub labels: Tensor,
     pub loss_divisor: Tensor,
-    /// In parts of [`WHOLE`]. Empty if tags are learnt.
+    /// Soft targets, in fixed point. Empty if there are none.
     pub targets: Tensor,
 }
 
@@ -134,9 +135,9 @@ impl Inputs {
         })
     }
 
-    /// `batch` in its snug shape.
+    /// `batch` in its tight shape.
     pub fn of(tagger: &Tagger, batch: &Batch, loss_divisor: usize) -> Result<Self> {
-        let mut inputs = Self::new(tagger, batch.snug(tagger.compute.kernels))?;
+        let mut inputs = Self::new(tagger, batch.tight_shape(tagger.compute.kernels))?;
         inputs.load(tagger, batch, loss_divisor)?;
         Ok(inputs)
     }
@@ -153,40 +154,31 @@ impl Inputs {
         let real = batch.lengths.iter().flat_map(|&length| first_position..first_position + length);
 
         let mut values = Vec::with_capacity(self.buffer.numel());
-        values.extend(filled(batch.ids.iter().map(|&id| tagger.word_rows[id as usize].into()), 0, subtokens));
-        values.extend(filled(real.map(|position| position as i64), 0, subtokens));
+        values.extend(padded(batch.ids.iter().map(|&id| tagger.word_rows[id as usize].into()), 0, subtokens));
+        values.extend(padded(real.map(|position| position as i64), 0, subtokens));
         values.extend(self.bounds.iter().map(|&bound| bound as i64));
-        values.extend(filled(batch.rows.iter().map(|&(row, _)| row as i64), 0, rows));
-        values.extend(filled(batch.rows.iter().map(|&(_, tag)| tag.0.into()), FILLER, rows));
+        values.extend(padded(batch.rows.iter().map(|&(row, _)| row as i64), 0, rows));
+        values.extend(padded(batch.rows.iter().map(|&(_, tag)| tag.0.into()), PADDING, rows));
         values.push(loss_divisor as i64);
-        let parts = batch.targets.iter().map(|&target| (f64::from(target) * WHOLE).round() as i64);
-        values.extend(filled(parts, 0, rows * targets));
+        let parts = batch.targets.iter().map(|&target| (f64::from(target) * FIXED_POINT_ONE).round() as i64);
+        values.extend(padded(parts, 0, rows * targets));
         ops::upload(&self.buffer, &values)
     }
 
-    pub(super) fn fields(&self) -> Result<Fields> {
+    pub(super) fn tensors(&self) -> Result<InputTensors> {
         let parts = self.buffer.f_split_with_sizes(Self::lengths(self.shape), 0)?;
         let [words, positions, bounds, rows, labels, loss_divisor, targets] =
             parts.try_into().expect("one for each length");
-        Ok(Fields { words, positions, bounds, rows, labels, loss_divisor, targets })
+        Ok(InputTensors { words, positions, bounds, rows, labels, loss_divisor, targets })
     }
 
-    fn lengths(shape: Shape) -> [i64; 7] {
-        [
-            shape.subtokens,
-            shape.subtokens,
-            shape.sequences + 1,
-            shape.rows,
-            shape.rows,
-            1,
-            shape.rows * shape.targets,
-        ]
-        .map(|length| length as i64)
+    fn lengths(Shape { subtokens, sequences, rows, targets, .. }: Shape) -> [i64; 7] {
+        [subtokens, subtokens, sequences + 1, rows, rows, 1, rows * targets].map(|length| length as i64)
     }
 }
 
-fn filled(values: impl Iterator<Item = i64>, filler: i64, length: usize) -> impl Iterator<Item = i64> {
-    values.chain(std::iter::repeat(filler)).take(length)
+fn padded(values: impl Iterator<Item = i64>, padding: i64, length: usize) -> impl Iterator<Item = i64> {
+    values.chain(std::iter::repeat(padding)).take(length)
 }
 
 /// Cuts `sequences` into consecutive batches of at most `budget` subtokens, or of one sequence.
@@ -224,16 +216,16 @@ mod tests {
         };
         let batches = (0..2000).map(|_| Batch::of((0..16).map(&mut tweet))).collect_vec();
         for (kernels, most) in [(Kernels::Flash, 20), (Kernels::Portable, 30)] {
-            for (batch, shape) in batches.iter().map(|batch| (batch, batch.bucket(kernels))) {
-                let filler = shape.subtokens - batch.ids.len();
+            for (batch, shape) in batches.iter().map(|batch| (batch, batch.bucket_shape(kernels))) {
+                let padding = shape.subtokens - batch.ids.len();
                 assert!(
-                    filler <= batch.ids.len() / 4
+                    padding <= batch.ids.len() / 4
                         && shape.longest >= batch.longest()
                         && shape.rows >= batch.rows()
                 );
-                assert!(filler <= (shape.sequences - batch.lengths.len()) * shape.longest);
+                assert!(padding <= (shape.sequences - batch.lengths.len()) * shape.longest);
             }
-            assert!(batches.iter().map(|batch| batch.bucket(kernels)).unique().count() <= most);
+            assert!(batches.iter().map(|batch| batch.bucket_shape(kernels)).unique().count() <= most);
         }
     }
 }

@@ -16,7 +16,7 @@ pub enum Kernels {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Compute {
     pub device: Device,
-    /// Of activations, and of the weights that meet them.
+    /// The type of activations, and of the weights that they are multiplied by.
     pub kind: Kind,
     pub kernels: Kernels,
 }

@@ -12,12 +12,12 @@ use crate::pretrained::Dropout;
 use crate::torch::host;
 
 /// The dropout rates of a pass, and the stream that its masks come from.
-pub struct Noise {
+pub struct DropoutMasks {
     pub(super) rates: Dropout,
     stream: ChaCha8Rng,
 }
 
-impl Noise {
+impl DropoutMasks {
     /// Also seeds libtorch's generators from `stream`, for the kernels that draw from those.
     pub fn new(rates: Dropout, mut stream: ChaCha8Rng) -> Self {
         tch::manual_seed(stream.random());
@@ -28,8 +28,8 @@ impl Noise {
         Self { rates: Dropout::default(), stream: rand::SeedableRng::seed_from_u64(0) }
     }
 
-    pub(super) fn hashed(&mut self, rate: f64) -> Hashed {
-        Hashed {
+    pub(super) fn hashed(&mut self, rate: f64) -> HashedMask {
+        HashedMask {
             key: self.stream.random(),
             threshold: (rate * 2f64.powi(32)) as u32,
             scale: (1.0 / (1.0 - rate)) as f32,
@@ -52,7 +52,7 @@ impl Noise {
 
 pub(super) enum Mask {
     None,
-    Hashed(Hashed),
+    Hashed(HashedMask),
     Drawn { kept: Tensor, scale: f64 },
 }
 
@@ -78,13 +78,13 @@ impl Mask {
 
 /// A mask that is computed where it is needed.
 #[derive(Clone, Copy)]
-pub(super) struct Hashed {
+pub(super) struct HashedMask {
     key: u64,
     threshold: u32,
     scale: f32,
 }
 
-impl Hashed {
+impl HashedMask {
     /// An unrelated mask for each `index`, by SplitMix64.
     pub fn part(self, index: usize) -> Self {
         let mut key = self.key.wrapping_add((index as u64 + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15));
@@ -110,7 +110,7 @@ impl Hashed {
 }
 
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq", "x86_64+avx2+fma"))]
-fn scale_into(mask: Hashed, from: &[f32], to: &mut [f32]) {
+fn scale_into(mask: HashedMask, from: &[f32], to: &mut [f32]) {
     for (position, (from, to)) in from.iter().zip(to).enumerate() {
         *to = from * mask.factor(position);
     }
@@ -124,9 +124,9 @@ mod tests {
     #[test]
     fn hashed_masks_drop_at_the_rate_and_independently() {
         const COUNT: usize = 200_000;
-        let mut noise = Noise::new(Dropout::default(), stream("masks"));
+        let mut masks = DropoutMasks::new(Dropout::default(), stream("masks"));
         for rate in [0.1, 0.5] {
-            let (mask, next) = (noise.hashed(rate), noise.hashed(rate));
+            let (mask, next) = (masks.hashed(rate), masks.hashed(rate));
             let share = |dropped: &dyn Fn(usize) -> bool| {
                 (0..COUNT).filter(|&at| dropped(at)).count() as f64 / COUNT as f64
             };

@@ -15,7 +15,7 @@ pub struct Tagger {
     pub compute: Compute,
     pub layout: Layout,
     master: Tensor,
-    /// Matrices and vectors in the compute's kind, unless that is fp32.
+    /// Matrices and vectors in the precision of `compute`, unless that is fp32.
     rounded: Option<Tensor>,
     /// What the passes read. Tables are always fp32.
     views: HashMap<Parameter, Tensor>,
@@ -69,7 +69,7 @@ impl Tagger {
         &self.master
     }
 
-    /// Rounds the master weights to the compute's kind again.
+    /// Rounds the master weights to the precision of `compute` again.
     pub fn refresh(&self) -> Result<()> {
         if let Some(rounded) = &self.rounded {
             rounded.shallow_clone().f_copy_(&Layout::part(&self.master, 0..self.layout.vectors.end)?)?;
@@ -94,8 +94,9 @@ impl Tagger {
         &self.views[&Parameter::Weight(module)]
     }
 
-    pub(super) fn bias(&self, module: Module) -> &Tensor {
-        &self.views[&Parameter::Bias(module)]
+    /// `None` if the architecture has no such parameter.
+    pub(super) fn parameter(&self, parameter: Parameter) -> Option<&Tensor> {
+        self.views.get(&parameter)
     }
 }
 
@@ -110,5 +111,36 @@ fn move_rows(table: &mut [f32], width: usize, mut destinations: Vec<u32>) {
             before[row * width..][..width].swap_with_slice(&mut after[..width]);
             destinations.swap(row, other);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Batch, DropoutMasks, Gradients, Inputs, Sequence};
+    use crate::{pretrained::Pretrained, text::Tag};
+
+    #[test]
+    fn a_model_without_biases_or_positions_equals_one_in_which_they_are_zero() -> Result<()> {
+        let model =
+            Pretrained::locate("tests/fixtures/models/bert", None, env!("CARGO_MANIFEST_DIR").as_ref())?;
+        let is_optional = |p: &_| matches!(p, Parameter::Bias(_) | Parameter::Weight(Module::Positions));
+        let (weights, compute) = (model.weights()?, Compute::new(Device::Cpu, Kind::Float));
+        let fill = |p, out: &mut [f32]| if is_optional(&p) { Ok(()) } else { weights.read(p, out) };
+        let mut tagger = Tagger::new(&model.architecture, 3, compute, |_| true, fill)?;
+        let batch = Batch::of([Sequence { ids: &[5, 9, 7], labels: vec![Some(Tag(1)); 3], targets: vec![] }]);
+        let [with, mut without] = [Gradients::new(&tagger)?, Gradients::new(&tagger)?];
+        let (inputs, masks) = (Inputs::of(&tagger, &batch, 3)?, &mut DropoutMasks::off());
+        tagger.backward(&inputs, masks, &with, false, &mut |_| Ok(()))?;
+        tagger.views.retain(|p, _| !is_optional(p));
+        without.views.retain(|p, _| !is_optional(p));
+        tagger.backward(&inputs, masks, &without, false, &mut |_| Ok(()))?;
+        assert!(without.views.iter().all(|(p, gradient)| gradient.allclose(
+            &with.views[p],
+            1e-4,
+            1e-6,
+            false
+        )));
+        Ok(())
     }
 }

@@ -25,21 +25,25 @@ pub struct Optimiser {
 struct Section {
     range: Range<usize>,
     decay: f64,
-    /// Of the learning rate.
-    share: f64,
+    /// Multiplies the learning rate.
+    rate_scale: f64,
 }
 
-/// The head and the top layer, and all biases and LayerNorms, have the whole rate. The tables come last.
+/// Layer-wise decay spares the head, the top layer, biases and LayerNorms. The tables' section comes last.
 fn sections(Tagger { layout, architecture, .. }: &Tagger, settings: &Settings) -> Result<Vec<Section>> {
-    let mut sections = vec![Section { range: layout.vectors.clone(), decay: 0.0, share: 1.0 }];
-    let (decay, mut start, mut share) = (settings.weight_decay, layout.matrices.start, 1.0);
+    let mut sections = vec![Section { range: layout.vectors.clone(), decay: 0.0, rate_scale: 1.0 }];
+    let (decay, mut start, mut rate_scale) = (settings.weight_decay, layout.matrices.start, 1.0);
     for layer in (1..architecture.layers).rev().filter(|_| settings.layer_decay < 1.0) {
         let end = layout.range(Parameter::Weight(Module::Qkv(layer)))?.end;
-        sections.push(Section { range: start..end, decay, share });
-        (start, share) = (end, share * settings.layer_decay);
+        sections.push(Section { range: start..end, decay, rate_scale });
+        (start, rate_scale) = (end, rate_scale * settings.layer_decay);
     }
-    sections.push(Section { range: start..layout.matrices.end, decay, share });
-    sections.push(Section { range: layout.tables.clone(), decay, share: share * settings.layer_decay });
+    sections.push(Section { range: start..layout.matrices.end, decay, rate_scale });
+    sections.push(Section {
+        range: layout.tables.clone(),
+        decay,
+        rate_scale: rate_scale * settings.layer_decay,
+    });
     Ok(sections)
 }
 
@@ -59,7 +63,7 @@ impl Optimiser {
     }
 
     /// The master weights that updates change. Rows that training never reads change only by decay.
-    pub fn moving(&self, tagger: &Tagger) -> Result<Tensor> {
+    pub fn updated_weights(&self, tagger: &Tagger) -> Result<Tensor> {
         let layout = &tagger.layout;
         Layout::part(tagger.master(), 0..if self.decay > 0.0 { layout.total() } else { layout.trainable() })
     }
@@ -80,9 +84,9 @@ impl Optimiser {
             let mut norm = gradients.f_dot(&gradients)?.f_sqrt_()?.f_add_scalar_(1e-6)?;
             divisor = Some(norm.f_div_scalar_(self.clip_norm)?.f_clamp_min_(1.0)?);
         }
-        for &Section { ref range, decay, share } in &self.sections {
+        for &Section { ref range, decay, rate_scale } in &self.sections {
             let part = |flat: &Tensor| Layout::part(flat, range.clone());
-            let rate = self.rate.f_mul_scalar(share)?;
+            let rate = self.rate.f_mul_scalar(rate_scale)?;
             let update = ops::AdamW {
                 step: &self.step,
                 rate: &rate,
@@ -98,7 +102,7 @@ impl Optimiser {
             )?;
         }
         if let Some(tables) = self.sections.last().filter(|_| self.decay > 0.0) {
-            let kept = self.rate.f_mul_scalar(-self.decay * tables.share)?.f_add_scalar_(1.0)?;
+            let kept = self.rate.f_mul_scalar(-self.decay * tables.rate_scale)?.f_add_scalar_(1.0)?;
             let _ = Layout::part(tagger.master(), layout.unread.clone())?.f_mul_(&kept)?;
         }
         tagger.refresh()

@@ -4,4 +4,4 @@ mod adamw;
 mod schedule;
 
 pub use adamw::Optimiser;
-pub use schedule::Rates;
+pub use schedule::LearningRates;

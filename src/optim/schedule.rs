@@ -3,14 +3,14 @@
 use crate::manifest::{Schedule, Settings};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Rates {
+pub struct LearningRates {
     peak: f64,
     schedule: Schedule,
     warmup: f64,
     steps: f64,
 }
 
-impl Rates {
+impl LearningRates {
     pub fn new(settings: &Settings, steps: usize) -> Self {
         let steps = steps as f64;
         let warmup = match settings.schedule {
@@ -39,7 +39,7 @@ mod tests {
     use crate::manifest::Recipe;
 
     fn shares(recipe: Recipe, steps: usize, at: [usize; 4]) -> [f64; 4] {
-        let rates = Rates::new(&Settings { learning_rate: 1.0, ..recipe.settings() }, steps);
+        let rates = LearningRates::new(&Settings { learning_rate: 1.0, ..recipe.settings() }, steps);
         at.map(|step| rates.at(step))
     }
 

@@ -13,7 +13,7 @@ use crate::ensemble;
 use crate::manifest::Method;
 use crate::model::{Compute, Tagger};
 use crate::pretrained::{Pretrained, Source};
-use crate::text::{Decoder, Encoder, Splitting, Subtokenizer, TagSet, WordProbabilities, WordRules};
+use crate::text::{Decoder, Preprocessor, Splitting, Subtokenizer, TagSet, WordProbabilities, WordRules};
 use crate::torch::cuda::Gpu;
 
 /// What a [`Model`] computes on.
@@ -55,7 +55,7 @@ pub struct Model {
 
 struct Member {
     weight: f64,
-    encoder: Encoder,
+    preprocessor: Preprocessor,
     tagger: Tagger,
     head: Head,
 }
@@ -158,7 +158,7 @@ impl Model {
 
 impl Member {
     fn read(&self, texts: &[&str]) -> Result<WordProbabilities> {
-        let encoded = self.encoder.encode(texts)?;
+        let encoded = self.preprocessor.encode(texts)?;
         word_probabilities(&self.tagger, &self.head, &Vec::from_iter(&encoded), &Group::alone())
     }
 
@@ -181,8 +181,8 @@ impl Member {
         };
         let subtokenizer = Subtokenizer::load(&pretrained.tokenizer_folder)?;
         pretrained.architecture.check_vocabulary(subtokenizer.vocabulary())?;
-        let encoder = Encoder::new(&rules, subtokenizer, max_length).with_context(failed)?;
-        Ok(Self { weight, encoder, tagger, head })
+        let preprocessor = Preprocessor::new(&rules, subtokenizer, max_length).with_context(failed)?;
+        Ok(Self { weight, preprocessor, tagger, head })
     }
 }
 

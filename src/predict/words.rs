@@ -4,7 +4,7 @@ use anyhow::Result;
 use tch::Tensor;
 
 use super::Head;
-use crate::cluster::{Agreed, Group, watched};
+use crate::cluster::{Group, GroupError, watched};
 use crate::model::{Batch, Sequence, Tagger, cut_to_budget};
 use crate::text::{EncodedText, Role, Tag, Window, WordProbabilities};
 use crate::torch::host;
@@ -53,7 +53,7 @@ pub fn word_probabilities(
     }
     group.sum(&mut result.values);
     if result.values.iter().any(|value| value.is_nan()) {
-        return Err(Agreed("the model's outputs are not finite".into()).into());
+        return Err(GroupError("the model's outputs are not finite".into()).into());
     }
     for word in result.values.chunks_exact_mut(width).filter(|word| word.iter().all(|&value| value == 0.0)) {
         word[Tag::OUTSIDE.index()] = 1.0;

@@ -1,4 +1,4 @@
-//! The data in which the members of the BERT family differ, and the parameters they share.
+//! What differs among the models of the BERT family, and the parameters that they have.
 
 /// Decides tensor names and what Transformers calls the model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +28,14 @@ pub struct Dropout {
     pub attention_output: f64,
     pub feed_forward: f64,
     pub head: f64,
+}
+
+impl Dropout {
+    /// `rate` at every place where `family` has dropout.
+    pub fn uniform(family: Family, rate: f64) -> Self {
+        let attention_output = if family == Family::DistilBert { 0.0 } else { rate };
+        Self { embeddings: rate, attention: rate, attention_output, feed_forward: rate, head: rate }
+    }
 }
 
 /// The shape of an encoder.

@@ -166,15 +166,13 @@ impl Config {
             norm_epsilon: if distilled { 1e-12 } else { self.within("layer_norm_eps", 1e-12, 0.0..=1.0)? },
             activation: self.one_of(keys.activation, Some("gelu"), &ACTIVATIONS)?,
             dropout: Dropout {
-                embeddings: hidden,
                 attention: rate(keys.attention_dropout, 0.1)?,
-                attention_output: if distilled { 0.0 } else { hidden },
-                feed_forward: hidden,
                 head: if has_classifier_dropout(family) {
                     rate("classifier_dropout", hidden)?
                 } else {
                     hidden
                 },
+                ..Dropout::uniform(family, hidden)
             },
         };
         if !architecture.width.is_multiple_of(architecture.heads) {
@@ -204,7 +202,7 @@ impl Config {
 
     /// The configuration of a token classifier. Only listed keys carry over from this one, since
     /// others can hold the paths of the machine that wrote them.
-    pub fn of_tagger(&self, architecture: &Architecture, tag_names: &[String]) -> Value {
+    pub fn for_tagger(&self, architecture: &Architecture, tag_names: &[String]) -> Value {
         let (family, keys) = (architecture.family, Keys::of(architecture.family));
         let (_, model_type, class) = FAMILIES.iter().find(|known| known.0 == family).expect("all are listed");
         let activation = ACTIVATIONS.iter().find(|known| known.0 == architecture.activation);

@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value, json};
 
-use super::archive::{self, Members};
+use super::archive::{self, Entries};
 use super::bytes::Bytes;
 use super::config::Config;
-use super::names::{self, Layout, RowOrder};
+use super::names::{self, Naming, RowOrder};
 use super::pickle::{Object, Pickle};
 use super::tensor::Tensors;
 use super::torch_file::TorchFile;
@@ -31,7 +31,7 @@ const HEAD_WIDTH: usize = 64;
 const PUBLISHED_WIDTH: usize = 1024;
 
 /// Switches that make a model something other than Megatron-BERT without changing a tensor's name.
-const FOREIGN: [&str; 4] =
+const UNSUPPORTED_SWITCHES: [&str; 4] =
     ["apply_residual_connection_post_layernorm", "apply_layernorm_1p", "squared_relu", "swiglu"];
 
 #[derive(Debug)]
@@ -39,7 +39,7 @@ pub struct Checkpoint {
     /// The model as Transformers would describe it.
     pub config: Config,
     pub tensors: Tensors,
-    pub layout: Layout,
+    pub naming: Naming,
     /// What the checkpoint was read from.
     pub files: Vec<PathBuf>,
 }
@@ -57,15 +57,15 @@ impl Checkpoint {
     }
 
     fn read(path: &Path, files: Vec<PathBuf>) -> Result<Self> {
-        let members = if files == [path] {
-            archive::members(path, |name| is_checkpoint(name) || is_settings(name))?
+        let entries = if files == [path] {
+            archive::entries(path, |name| is_checkpoint(name) || is_settings(name))?
         } else {
             let open = |file: &PathBuf| Ok((file.to_string_lossy().into_owned(), Bytes::open(file)?));
             Some(files.iter().map(open).collect::<Result<_>>()?)
         };
-        let (weights, beside) = match members {
-            Some(members) => only_checkpoint(members)?,
-            None => (Bytes::open(path)?, Members::new()),
+        let (weights, beside) = match entries {
+            Some(entries) => only_checkpoint(entries)?,
+            None => (Bytes::open(path)?, Entries::new()),
         };
         ensure!(path.extension() != Some("safetensors".as_ref()), not_megatron("it is a safetensors file"));
         let file = TorchFile::read(&weights)?;
@@ -85,8 +85,8 @@ impl Checkpoint {
             .filter_map(|(name, tensor)| Some((names::megatron_spelling(&name)?, tensor)))
             .collect();
         ensure!(!tensors.is_empty(), not_megatron("no tensor is under `language_model`"));
-        let layout = Layout::Megatron(row_order(&settings, from_nemo, has_nemo_config)?);
-        Ok(Self { config: describe(path, &tensors, &settings)?, tensors, layout, files })
+        let naming = Naming::Megatron(row_order(&settings, from_nemo, has_nemo_config)?);
+        Ok(Self { config: describe(path, &tensors, &settings)?, tensors, naming, files })
     }
 }
 
@@ -143,9 +143,9 @@ fn related_files(path: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// Separates the checkpoint from the settings.
-fn only_checkpoint(members: Members) -> Result<(Bytes, Members)> {
-    let (mut checkpoints, beside): (Members, _) =
-        members.into_iter().partition(|(name, _)| is_checkpoint(name));
+fn only_checkpoint(entries: Entries) -> Result<(Bytes, Entries)> {
+    let (mut checkpoints, beside): (Entries, _) =
+        entries.into_iter().partition(|(name, _)| is_checkpoint(name));
     if let [(first, _), (second, _), ..] = &checkpoints[..] {
         bail!(Diagnostic::new(format!("it holds more than one checkpoint: {first} and {second}")).help(
             "name one file; a model that is split over several `mp_rank` folders must first be merged into one"
@@ -156,7 +156,7 @@ fn only_checkpoint(members: Members) -> Result<(Bytes, Members)> {
     Ok((weights, beside))
 }
 
-/// The top level of a JSON object, or of YAML in the block style that NeMo writes.
+/// A JSON object, or a YAML mapping.
 fn read_settings(name: &str, bytes: &Bytes) -> Result<Map<String, Value>> {
     ensure!(bytes.length() <= LONGEST_SETTINGS, "it is longer than {LONGEST_SETTINGS} bytes");
     let text = read_to_string(encoding_rs_io::DecodeReaderBytes::new(bytes.reader()))?;
@@ -165,11 +165,7 @@ fn read_settings(name: &str, bytes: &Bytes) -> Result<Map<String, Value>> {
         // Some spell their keys as command-line options.
         return Ok(values.into_iter().map(|(key, value)| (key.replace('-', "_"), value)).collect());
     }
-    // A nested key keeps its indent, and so matches no setting.
-    let lines = text.lines().filter_map(|line| line.split(" #").next()?.split_once(": "));
-    let scalar =
-        |text: &str| serde_json::from_str(&text.to_lowercase()).unwrap_or_else(|_| text.trim().into());
-    Ok(lines.map(|(key, value)| (key.to_owned(), scalar(value))).collect())
+    Ok(yaml_serde::from_str(&text)?)
 }
 
 /// The plain values at the top of a checkpoint and among the attributes of its `args`.
@@ -212,7 +208,7 @@ fn row_order(settings: &Config, from_nemo: bool, has_nemo_config: bool) -> Resul
 
 fn describe(path: &Path, tensors: &Tensors, settings: &Config) -> Result<Config> {
     let is_set = |key| Ok::<_, anyhow::Error>(settings.get(key)? == Some(true));
-    for key in FOREIGN {
+    for key in UNSUPPORTED_SWITCHES {
         ensure!(!is_set(key)?, "it was trained with `{key}`, which is not supported");
     }
     settings.require("transformer_block_type", &["pre_ln"])?;
@@ -234,7 +230,7 @@ fn describe(path: &Path, tensors: &Tensors, settings: &Config) -> Result<Config>
         Some(heads) => heads,
         None => usual_heads(path, width)?,
     };
-    // The fused kernel computes the tanh approximation. With no word either way, follow Transformers' converter.
+    // The fused kernel computes the tanh approximation. If the settings do not say, follow Transformers' converter.
     let approximate = is_set("bias_gelu_fusion")? || is_set("openai_gelu")?;
     let config = json!({
         "model_type": "megatron-bert",

@@ -33,7 +33,7 @@ use crate::digest::Digest;
 use crate::text::Subtokenizer;
 use config::Config;
 use megatron::Checkpoint;
-use names::Layout;
+use names::Naming;
 
 pub const CONFIG: &str = "config.json";
 const SAFETENSORS: &str = "model.safetensors";
@@ -134,12 +134,12 @@ impl Pretrained {
     /// Opens the weights and checks, from their headers, that the whole encoder is there.
     pub fn weights(&self) -> Result<Weights> {
         let tags = self.tag_names.as_ref().map(Vec::len);
-        let check = |tensors, layout| Weights::check(&self.name, tensors, layout, &self.architecture, tags);
+        let check = |tensors, naming| Weights::check(&self.name, tensors, naming, &self.architecture, tags);
         match &self.stored {
-            Stored::Megatron(checkpoint) => check(&checkpoint.tensors, &checkpoint.layout),
+            Stored::Megatron(checkpoint) => check(&checkpoint.tensors, &checkpoint.naming),
             Stored::Transformers { weights, .. } => {
                 let tensors = transformers::tensors(weights)?;
-                check(&tensors, &Layout::of_transformers(self.architecture.family, &tensors))
+                check(&tensors, &Naming::detect(self.architecture.family, &tensors))
             }
         }
     }
@@ -153,7 +153,7 @@ impl Pretrained {
         values: &dyn Fn(Parameter) -> Result<Vec<f32>>,
     ) -> Result<()> {
         let failed = |name: &str| format!("cannot write {}", folder.join(name).display());
-        let config = self.config.of_tagger(&self.architecture, tag_names);
+        let config = self.config.for_tagger(&self.architecture, tag_names);
         fs::create_dir_all(folder)
             .and_then(|()| fs::write(folder.join(CONFIG), format!("{config:#}\n")))
             .with_context(|| failed(CONFIG))?;

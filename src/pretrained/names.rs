@@ -5,7 +5,7 @@ use super::{Architecture, Family, Module, Parameter};
 
 /// A way of naming tensors.
 #[derive(Clone, Debug)]
-pub enum Layout {
+pub enum Naming {
     /// The encoder's names have a prefix, except in a model saved without any head.
     Transformers { prefix: &'static str },
     /// Names as [`megatron_spelling`] gives them, with query, key and value in one matrix.
@@ -20,14 +20,14 @@ pub enum RowOrder {
     HeadsPartsFeatures,
 }
 
-impl Layout {
-    /// The layout of a token classifier.
-    pub fn of_tagger(family: Family) -> Self {
+impl Naming {
+    /// The naming of a token classifier.
+    pub fn for_tagger(family: Family) -> Self {
         Self::Transformers { prefix: prefix(family) }
     }
 
-    /// The layout in which Transformers saved `tensors`.
-    pub fn of_transformers(family: Family, tensors: &Tensors) -> Self {
+    /// The naming in which Transformers saved `tensors`.
+    pub fn detect(family: Family, tensors: &Tensors) -> Self {
         let prefixed = tensors.keys().any(|name| name.starts_with(prefix(family)));
         Self::Transformers { prefix: if prefixed { prefix(family) } else { "" } }
     }
@@ -68,7 +68,7 @@ impl Layout {
 }
 
 /// What models converted from TensorFlow call the tensor `name`, if that differs.
-pub fn former(name: &str) -> Option<String> {
+pub fn tensorflow_name(name: &str) -> Option<String> {
     let (path, kind) = name.rsplit_once(".LayerNorm.")?;
     Some(format!("{path}.LayerNorm.{}", if kind == "weight" { "gamma" } else { "beta" }))
 }

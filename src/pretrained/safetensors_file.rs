@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use safetensors::tensor::{Metadata, TensorInfo};
 
 use super::bytes::Bytes;
-use super::names::Layout;
+use super::names::Naming;
 use super::tensor::{Dtype, Tensor, Tensors};
 use super::{Architecture, Parameter};
 
@@ -48,10 +48,10 @@ pub fn write(
     values: &dyn Fn(Parameter) -> Result<Vec<f32>>,
 ) -> Result<()> {
     let parameters = architecture.parameters(tags);
-    let layout = Layout::of_tagger(architecture.family);
+    let naming = Naming::for_tagger(architecture.family);
     let (mut entries, mut end) = (Vec::new(), 0);
     for (parameter, shape) in &parameters {
-        for (name, shape) in layout.parts(architecture, *parameter, shape) {
+        for (name, shape) in naming.parts(architecture, *parameter, shape) {
             let start = end;
             end += shape.iter().product::<usize>() * size_of::<f32>();
             entries.push((

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 
-use super::names::{self, Layout};
+use super::names::{self, Naming};
 use super::tensor::{Dtype, Tensor, Tensors};
 use super::{Architecture, Module, Parameter};
 use crate::diagnostic::{Diagnostic, Diagnostics};
@@ -22,7 +22,7 @@ impl Weights {
     pub(super) fn check(
         model: &str,
         tensors: &Tensors,
-        layout: &Layout,
+        naming: &Naming,
         architecture: &Architecture,
         tags: Option<usize>,
     ) -> Result<Self> {
@@ -31,14 +31,14 @@ impl Weights {
         for (parameter, shape) in architecture.parameters(tags.unwrap_or(0)) {
             let (Parameter::Weight(module) | Parameter::Bias(module)) = parameter;
             let is_head = module == Module::Head;
-            let parts = layout.parts(architecture, parameter, &shape).into_iter().map(|(name, shape)| {
+            let parts = naming.parts(architecture, parameter, &shape).into_iter().map(|(name, shape)| {
                 if is_head && tags.is_none() {
                     let problem =
                         format!("`{model}` is not a token classifier, so it has no `{name}` for tags");
                     return Err(Diagnostic::new(problem));
                 }
                 find(model, tensors, &name, &shape)
-                    .map(|tensor| (name, layout.arrange(architecture, module, tensor)))
+                    .map(|tensor| (name, naming.arrange(architecture, module, tensor)))
             });
             match parts.collect() {
                 Err(problem) if !is_head => problems.push(problem),
@@ -66,7 +66,7 @@ impl Weights {
 }
 
 fn find(model: &str, tensors: &Tensors, name: &str, shape: &[usize]) -> Result<Tensor, Diagnostic> {
-    let problem = match tensors.get(name).or_else(|| tensors.get(&names::former(name)?)) {
+    let problem = match tensors.get(name).or_else(|| tensors.get(&names::tensorflow_name(name)?)) {
         None => "is missing".to_owned(),
         Some(Tensor { dtype: Dtype::Other(dtype), .. }) => {
             format!("has type {dtype}; expected fp32, fp16 or bf16")

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter::Sum;
-use std::ops::{Add, Mul};
+use std::ops::Add;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -36,6 +36,13 @@ impl Counts {
         ratio(2 * self.true_positives, 2 * self.true_positives + self.false_positives + self.false_negatives)
     }
 
+    fn plus(mut self, other: Self, times: u64) -> Self {
+        self.true_positives += other.true_positives * times;
+        self.false_positives += other.false_positives * times;
+        self.false_negatives += other.false_negatives * times;
+        self
+    }
+
     /// The counts when `pairs` gold mentions each have a predicted one to themselves.
     fn paired(pairs: usize, gold: &[CharSpan], predicted: &[CharSpan]) -> Self {
         Self {
@@ -54,23 +61,7 @@ impl Add for Counts {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self {
-            true_positives: self.true_positives + other.true_positives,
-            false_positives: self.false_positives + other.false_positives,
-            false_negatives: self.false_negatives + other.false_negatives,
-        }
-    }
-}
-
-impl Mul<u64> for Counts {
-    type Output = Self;
-
-    fn mul(self, times: u64) -> Self {
-        Self {
-            true_positives: self.true_positives * times,
-            false_positives: self.false_positives * times,
-            false_negatives: self.false_negatives * times,
-        }
+        self.plus(other, 1)
     }
 }
 
@@ -105,7 +96,7 @@ impl Tally {
     /// Adds `times` texts with the tally `other`.
     pub fn add(&mut self, other: &Self, times: u64) {
         for (total, counts) in self.0.iter_mut().zip(&other.0) {
-            *total = *total + *counts * times;
+            *total = total.plus(*counts, times);
         }
     }
 
@@ -143,12 +134,12 @@ fn strict(gold: &[CharSpan], predicted: &[CharSpan]) -> Counts {
 }
 
 fn overlap(gold: &[CharSpan], predicted: &[CharSpan]) -> Counts {
-    let (of_gold, of_predicted) = (partners(gold, predicted), partners(predicted, gold));
+    let (gold_partners, predicted_partners) = (partners(gold, predicted), partners(predicted, gold));
     let lone = |partners: &[u64]| partners.iter().filter(|&&count| count == 0).count() as u64;
     Counts {
-        true_positives: of_gold.iter().sum(),
-        false_positives: lone(&of_predicted),
-        false_negatives: lone(&of_gold),
+        true_positives: gold_partners.iter().sum(),
+        false_positives: lone(&predicted_partners),
+        false_negatives: lone(&gold_partners),
     }
 }
 

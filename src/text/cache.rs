@@ -9,7 +9,7 @@ use foldhash::fast::RandomState;
 
 /// Enough that threads seldom want the same lock.
 const SHARDS: usize = 128;
-/// Just what a table of 1,024 slots holds.
+/// The capacity of a hash table of 1,024 slots.
 const WORDS_PER_SHARD: usize = 896;
 /// In bytes. Longer words seldom come twice.
 const LONGEST_WORD: usize = 48;
@@ -43,7 +43,7 @@ impl WordCache {
         ids.extend_from_slice(&fresh);
         if word.len() <= LONGEST_WORD {
             let mut shard = lock();
-            // Common words are back within a few texts, so nothing finer than starting again pays.
+            // Common words return within a few texts, so a finer eviction policy would gain nothing.
             if shard.len() == WORDS_PER_SHARD {
                 shard.clear();
             }

@@ -48,7 +48,7 @@ pub struct Window {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Special,
-    /// Part of a word that a neighbouring window answers for.
+    /// Part of a word that a neighbouring window tags.
     Context,
     First(u32),
     Continuation(u32),

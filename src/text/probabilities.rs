@@ -56,7 +56,7 @@ impl WordProbabilities {
     }
 
     /// The greatest probability that a word of a text is in a mention.
-    pub fn alarm(&self, text: usize) -> f32 {
+    pub fn mention_probability(&self, text: usize) -> f32 {
         let words = self.values_of(text).chunks_exact(self.tags.count());
         words.map(|word| word[1..].iter().sum()).fold(0.0, f32::max)
     }

@@ -5,17 +5,17 @@ use std::ops::Range;
 
 use super::{Role, Window};
 
-/// Subtokens of context on each side of the words that a window answers for, when it has room.
+/// Subtokens of context on each side of the words that a window tags, when it has room.
 const CONTEXT: usize = 64;
 
 /// The special tokens around every window.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Frame {
+pub struct SpecialTokens {
     pub opening: Vec<u32>,
     pub closing: Vec<u32>,
 }
 
-impl Frame {
+impl SpecialTokens {
     pub fn len(&self) -> usize {
         self.opening.len() + self.closing.len()
     }
@@ -35,7 +35,7 @@ impl Subtokens {
         self.words.clear();
     }
 
-    /// Gives `word` the ids added since the last word. Those past a whole window are let go: a word
+    /// Gives `word` the ids added since the last word. Those past a whole window are dropped: a word
     /// has one tag, which is read at its first subtoken.
     pub fn end_word(&mut self, word: u32, room: usize) {
         let start = self.start(self.words.len());
@@ -58,24 +58,24 @@ impl Subtokens {
         (0..end).rev().take_while(|&start| self.count(start..end) <= budget).last().unwrap_or(end)
     }
 
-    fn window(&self, seen: Range<usize>, answered: Range<usize>, frame: &Frame) -> Window {
+    fn window(&self, seen: Range<usize>, tagged: Range<usize>, special_tokens: &SpecialTokens) -> Window {
         let ids = &self.ids[self.start(seen.start)..self.start(seen.end)];
-        let mut roles = Vec::with_capacity(ids.len() + frame.len());
-        roles.extend(repeat_n(Role::Special, frame.opening.len()));
-        roles.extend(repeat_n(Role::Context, self.count(seen.start..answered.start)));
-        for position in answered.clone() {
+        let mut roles = Vec::with_capacity(ids.len() + special_tokens.len());
+        roles.extend(repeat_n(Role::Special, special_tokens.opening.len()));
+        roles.extend(repeat_n(Role::Context, self.count(seen.start..tagged.start)));
+        for position in tagged.clone() {
             let word = self.words[position].0;
             roles.push(Role::First(word));
             roles.extend(repeat_n(Role::Continuation(word), self.count(position..position + 1) - 1));
         }
-        roles.extend(repeat_n(Role::Context, self.count(answered.end..seen.end)));
-        roles.extend(repeat_n(Role::Special, frame.closing.len()));
-        Window { ids: [&frame.opening, ids, &frame.closing].concat(), roles }
+        roles.extend(repeat_n(Role::Context, self.count(tagged.end..seen.end)));
+        roles.extend(repeat_n(Role::Special, special_tokens.closing.len()));
+        Window { ids: [&special_tokens.opening, ids, &special_tokens.closing].concat(), roles }
     }
 }
 
-/// Windows of at most `room` subtokens inside their frame.
-pub fn cover(text: &Subtokens, room: usize, frame: &Frame) -> Vec<Window> {
+/// Windows of at most `room` subtokens between their special tokens.
+pub fn cover(text: &Subtokens, room: usize, special_tokens: &SpecialTokens) -> Vec<Window> {
     let context = CONTEXT.min(room / 4);
     let words = text.words.len();
     let mut windows = Vec::with_capacity(words.min(1));
@@ -84,11 +84,11 @@ pub fn cover(text: &Subtokens, room: usize, frame: &Frame) -> Vec<Window> {
         let start = text.reach_back(next, context.min(room - text.count(next..next + 1)));
         let limit = text.start(start).saturating_add(room);
         let end = text.words.partition_point(|&(_, end)| end <= limit);
-        // A next word too long to be context is no reason to hold back the words before it.
+        // The last words are left to the next window, unless the word after them is too long to be context.
         let holds_back = end < words && text.count(end..end + 1) <= context;
-        let answered = if holds_back { text.reach_back(end, context).max(next + 1) } else { end };
-        windows.push(text.window(start..end, next..answered, frame));
-        next = answered;
+        let tagged = if holds_back { text.reach_back(end, context).max(next + 1) } else { end };
+        windows.push(text.window(start..end, next..tagged, special_tokens));
+        next = tagged;
     }
     windows
 }

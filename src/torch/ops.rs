@@ -1,6 +1,6 @@
 //! libtorch operators that tch has no binding for.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::ptr;
 use std::sync::LazyLock;
 
@@ -8,7 +8,6 @@ use anyhow::Result;
 use tch::{Device, Kind, Tensor};
 
 use super::check;
-use crate::pretrained::Activation;
 
 type In = *const c_void;
 type Out = *mut *mut c_void;
@@ -32,12 +31,10 @@ unsafe extern "C" {
     fn medspan_adamw(
         weights: In,
         gradients: In,
-        first: In,
-        second: In,
+        moments: &[In; 2],
         step: In,
         rate: In,
-        beta1: f64,
-        beta2: f64,
+        betas: &[f64; 2],
         decay: f64,
         epsilon: f64,
         divisor: In,
@@ -74,13 +71,13 @@ static ONEDNN: LazyLock<bool> = LazyLock::new(|| {
     wide && tch::utils::has_mkldnn()
 });
 
-fn by_onednn(tensor: &Tensor) -> bool {
+pub fn uses_onednn(tensor: &Tensor) -> bool {
     tensor.device() == Device::Cpu && tensor.kind() == Kind::Float && *ONEDNN
 }
 
 /// Sets `out` to `left × right`, or adds that to it.
 pub fn matmul_into(out: &Tensor, left: &Tensor, right: &Tensor, add: bool) -> Result<()> {
-    if by_onednn(out) {
+    if uses_onednn(out) {
         // SAFETY: the tensors outlive the call.
         return unsafe { check(medspan_onednn_matmul(raw(left), raw(right), raw(out), add.into())) };
     }
@@ -94,33 +91,27 @@ pub fn matmul(left: &Tensor, right: &Tensor) -> Result<Tensor> {
     Ok(out)
 }
 
-/// `input × weightᵀ + bias`, and `then` of that.
-pub fn linear(input: &Tensor, weight: &Tensor, bias: &Tensor, then: Option<Activation>) -> Result<Tensor> {
-    if !by_onednn(input) {
-        let output = input.f_linear(weight, Some(bias))?;
-        return then.map_or_else(|| Ok(output.shallow_clone()), |activation| activate(&output, activation));
+/// `input × weightᵀ + bias`.
+pub fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
+    match uses_onednn(input) {
+        true => onednn_linear(input, weight, bias, [c"none", c""]),
+        false => Ok(input.f_linear(weight, bias)?),
     }
-    let [then, algorithm] = match then {
-        None => [c"none", c""],
-        Some(Activation::Gelu) => [c"gelu", c"none"],
-        Some(Activation::GeluTanh) => [c"gelu", c"tanh"],
-        Some(Activation::Relu) => [c"relu", c""],
-    };
-    // SAFETY: the tensors and strings outlive the call, and the binding returns one tensor.
-    let [output] = unsafe {
-        returned(|out| {
-            medspan_onednn_linear(out, raw(input), raw(weight), raw(bias), then.as_ptr(), algorithm.as_ptr())
-        })?
-    };
-    Ok(output)
 }
 
-pub fn activate(input: &Tensor, activation: Activation) -> Result<Tensor> {
-    Ok(match activation {
-        Activation::Gelu => input.f_gelu("none")?,
-        Activation::GeluTanh => input.f_gelu("tanh")?,
-        Activation::Relu => input.f_relu()?,
-    })
+/// [`linear`] fused with an activation, given by its name and algorithm in libtorch.
+pub fn onednn_linear(
+    input: &Tensor,
+    weight: &Tensor,
+    bias: Option<&Tensor>,
+    then: [&CStr; 2],
+) -> Result<Tensor> {
+    let ([name, algorithm], bias) = (then.map(CStr::as_ptr), bias.map_or(ptr::null(), raw));
+    // SAFETY: the tensors and strings outlive the call. The binding accepts a null bias, and returns one tensor.
+    let [output] = unsafe {
+        returned(|out| medspan_onednn_linear(out, raw(input), raw(weight), bias, name, algorithm))?
+    };
+    Ok(output)
 }
 
 /// Copies `values` into `to` without waiting for the GPU that holds it.
@@ -144,37 +135,27 @@ pub struct AdamW<'a> {
 
 impl AdamW<'_> {
     pub fn apply(&self, weights: &Tensor, gradients: &Tensor, moments: [&Tensor; 2]) -> Result<()> {
-        let [weights, gradients, first, second, step, rate] =
-            [weights, gradients, moments[0], moments[1], self.step, self.rate].map(raw);
-        let ([beta1, beta2], divisor) = (self.betas, self.divisor.map_or(ptr::null(), raw));
+        let Self { step, rate, divisor, betas, decay, epsilon } = *self;
+        let [weights, gradients, step, rate] = [weights, gradients, step, rate].map(raw);
+        let (moments, divisor) = (moments.map(raw), divisor.map_or(ptr::null(), raw));
         // SAFETY: the tensors outlive the call, and the binding accepts a null divisor.
         unsafe {
-            check(medspan_adamw(
-                weights,
-                gradients,
-                first,
-                second,
-                step,
-                rate,
-                beta1,
-                beta2,
-                self.decay,
-                self.epsilon,
-                divisor,
-            ))
+            check(medspan_adamw(weights, gradients, &moments, step, rate, &betas, decay, epsilon, divisor))
         }
     }
 }
 
-/// The gradients of LayerNorm's input, weight and bias.
+/// The gradients of LayerNorm's input, weight and bias. Without a bias, the last is undefined.
 pub fn layer_norm_backward(
     gradient: &Tensor,
     input: &Tensor,
     [mean, rstd]: [&Tensor; 2],
-    [weight, bias]: [&Tensor; 2],
+    weight: &Tensor,
+    bias: Option<&Tensor>,
 ) -> Result<[Tensor; 3]> {
-    let [gradient, input, mean, rstd, weight, bias] = [gradient, input, mean, rstd, weight, bias].map(raw);
-    // SAFETY: the tensors outlive the call, and the binding returns three.
+    let [gradient, input, mean, rstd, weight] = [gradient, input, mean, rstd, weight].map(raw);
+    let bias = bias.map_or(ptr::null(), raw);
+    // SAFETY: the tensors outlive the call. The binding accepts a null bias, and returns three.
     unsafe { returned(|out| medspan_layer_norm_backward(out, gradient, input, mean, rstd, weight, bias)) }
 }
 

@@ -10,25 +10,25 @@ use super::Example;
 use crate::corpus::{CharSpan, Document, Lexicon, Mention};
 use crate::manifest::Settings;
 
-/// A listed name of more parts is more often a formula than what people write.
+/// A lexicon's name of more parts than this is usually a chemical formula, which people do not write.
 const MOST_PARTS: usize = 3;
 
-/// A slip in a shorter name is likely to make another word.
+/// A typo in a name of fewer letters is likely to make another word.
 const LEAST_MISSPELT: usize = 5;
 
 const VOWELS: [char; 6] = ['a', 'e', 'i', 'o', 'u', 'y'];
 
 /// The names that can stand in for a mention.
-pub(super) struct Swaps<'a> {
+pub(super) struct MentionSwapper<'a> {
     /// The training mentions of each label, repeats included.
     seen: BTreeMap<&'a str, Vec<&'a str>>,
     /// The lexicon's label, and its names of one part and of a few.
-    listed: Option<(&'a str, [Vec<&'a str>; 2])>,
+    lexicon: Option<(&'a str, [Vec<&'a str>; 2])>,
     lexicon_share: f64,
     misspell: f64,
 }
 
-impl<'a> Swaps<'a> {
+impl<'a> MentionSwapper<'a> {
     pub fn new(
         examples: impl IntoIterator<Item = Example<'a>>,
         lexicon: Option<&'a Lexicon>,
@@ -40,13 +40,13 @@ impl<'a> Swaps<'a> {
                 seen.entry(label.as_str()).or_default().extend(span.of(source));
             }
         }
-        let listed = lexicon.map(|Lexicon { names, label }| {
+        let lexicon = lexicon.map(|Lexicon { names, label }| {
             let of = |sizes: std::ops::RangeInclusive<usize>| {
                 names.iter().map(String::as_str).filter(|name| sizes.contains(&parts(name))).collect()
             };
             (label.as_str(), [of(1..=1), of(2..=MOST_PARTS)])
         });
-        Self { seen, listed, lexicon_share: settings.lexicon_share, misspell: settings.misspell }
+        Self { seen, lexicon, lexicon_share: settings.lexicon_share, misspell: settings.misspell }
     }
 
     /// `example`, whose mentions must not overlap, with every one swapped.
@@ -64,11 +64,12 @@ impl<'a> Swaps<'a> {
     }
 
     fn name(&self, old: &str, label: &str, random: &mut impl Rng) -> Vec<char> {
-        let listed = self.listed.as_ref().filter(|(own, _)| *own == label);
-        let listed = listed.filter(|_| random.random_bool(self.lexicon_share)).and_then(|(_, [one, few])| {
-            if one.is_empty() || (parts(old) > 1 && !few.is_empty()) { few } else { one }.choose(random)
-        });
-        let mut name = match listed {
+        let from_lexicon = self.lexicon.as_ref().filter(|(own, _)| *own == label);
+        let from_lexicon =
+            from_lexicon.filter(|_| random.random_bool(self.lexicon_share)).and_then(|(_, [one, few])| {
+                if one.is_empty() || (parts(old) > 1 && !few.is_empty()) { few } else { one }.choose(random)
+            });
+        let mut name = match from_lexicon {
             Some(name) => cased_like(old, name).chars().collect_vec(),
             None => self.seen[label].choose(random).expect("this mention is among them").chars().collect(),
         };
@@ -89,7 +90,7 @@ fn parts(name: &str) -> usize {
     name.split(|c: char| !c.is_alphanumeric()).filter(|part| !part.is_empty()).count()
 }
 
-/// A list has one way of writing names, and posts have several.
+/// `name` in the letter case of `old`, since posts vary in case where a lexicon does not.
 fn cased_like(old: &str, name: &str) -> String {
     match (old.contains(char::is_uppercase), old.contains(char::is_lowercase)) {
         (true, false) => name.to_uppercase(),
@@ -101,7 +102,7 @@ fn cased_like(old: &str, name: &str) -> String {
     }
 }
 
-/// One slip of the kinds that people make, in a letter inside a word.
+/// One typo of the kinds that people make, in a letter inside a word.
 fn misspell(name: &mut Vec<char>, random: &mut impl Rng) {
     let inner = name.windows(3).positions(|three| three.iter().all(|c| c.is_alphabetic())).collect_vec();
     let Some(at) = inner.choose(random).map(|start| start + 1) else { return };
@@ -134,9 +135,9 @@ mod tests {
         let (lexicon, encoded) = (Lexicon { names, label: "DRUG".into() }, EncodedText::default());
         let example = Example::labelled(&post, &encoded);
         let settings = Settings { lexicon_share, misspell, ..Recipe::Default.settings() };
-        let (swaps, mut random) = (Swaps::new([example], Some(&lexicon), &settings), stream(1));
+        let (swapper, mut random) = (MentionSwapper::new([example], Some(&lexicon), &settings), stream(1));
         let copies = Vec::from_iter((0..200).map(|_| {
-            let Document { text, mentions, .. } = swaps.copy(&example, &mut random);
+            let Document { text, mentions, .. } = swapper.copy(&example, &mut random);
             assert!(mentions.iter().map(|mention| &mention.label).eq(["DRUG", "DRUG", "DOSE"]));
             let names =
                 mentions.iter().map(|mention| mention.span.of(&text).unwrap().to_owned()).collect_vec();
@@ -147,14 +148,14 @@ mod tests {
     }
 
     #[test]
-    fn listed_names_take_the_shape_of_the_mention_and_keep_to_their_label() {
+    fn lexicon_names_take_the_shape_of_the_mention_and_keep_to_their_label() {
         assert_eq!(swapped(1.0, 0.0), [["Zofran"], ["vitamin d"], ["5 mg"]]);
         assert_eq!(swapped(0.0, 0.0)[0], ["Advil", "folic acid"]);
         assert_eq!(swapped(0.5, 0.0)[0], ["Advil", "Zofran", "folic acid"]);
     }
 
     #[test]
-    fn a_misspelling_is_one_slip_that_spares_the_first_letter() {
+    fn a_misspelling_is_one_typo_that_spares_the_first_letter() {
         let [names, _, doses] = swapped(1.0, 1.0);
         assert!(names.len() > 10 && doses == ["5 mg"], "{names:?}");
         assert!(

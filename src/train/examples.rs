@@ -9,7 +9,7 @@ use crate::manifest::{LossOver, Settings};
 use crate::model::Sequence;
 use crate::text::{EncodedText, Role, Tag, TagSet};
 
-/// The teacher's share of what a labelled text teaches. Its gold tags are the rest.
+/// In distillation, the teacher's weight in a labelled text's targets. The gold tags have the rest.
 const TEACHERS_SHARE: f32 = 0.5;
 
 /// A text and what is to be learnt from it.
@@ -21,12 +21,18 @@ pub struct Example<'a> {
     pub mentions: &'a [Mention],
     pub is_labelled: bool,
     /// The teacher's probabilities for each word, if it has read the text.
-    pub lesson: Option<&'a [f32]>,
+    pub soft_labels: Option<&'a [f32]>,
 }
 
 impl<'a> Example<'a> {
     pub fn labelled(document: &'a Document, text: &'a EncodedText) -> Self {
-        Self { source: &document.text, text, mentions: &document.mentions, is_labelled: true, lesson: None }
+        Self {
+            source: &document.text,
+            text,
+            mentions: &document.mentions,
+            is_labelled: true,
+            soft_labels: None,
+        }
     }
 
     pub fn has_mention_at(&self, word: CharSpan) -> bool {
@@ -36,8 +42,8 @@ impl<'a> Example<'a> {
     /// One sequence for each window.
     pub fn sequences(self, tags: &TagSet, settings: &Settings) -> Vec<Sequence<'a>> {
         let word_tags = tags.tag(&self.text.words, self.mentions);
-        // A subtoken that carries the loss, as its word, if it has one, and its tag.
-        let carrier = |role: &Role| match (*role, settings.loss_over) {
+        // For a subtoken that has a loss: its word, unless it is a special token, and its tag.
+        let supervised = |role: &Role| match (*role, settings.loss_over) {
             (Role::First(word), _) | (Role::Continuation(word), LossOver::AllSubtokens) => {
                 Some((Some(word as usize), word_tags[word as usize]))
             }
@@ -45,10 +51,10 @@ impl<'a> Example<'a> {
             _ => None,
         };
         let sequences = self.text.windows.iter().map(|window| {
-            let taught = window.roles.iter().filter(|_| settings.teacher.is_some()).filter_map(carrier);
+            let taught = window.roles.iter().filter(|_| settings.teacher.is_some()).filter_map(supervised);
             Sequence {
                 ids: &window.ids,
-                labels: window.roles.iter().map(|role| Some(carrier(role)?.1)).collect(),
+                labels: window.roles.iter().map(|role| Some(supervised(role)?.1)).collect(),
                 targets: taught.flat_map(|(word, tag)| self.targets(word, tag, tags.count())).collect(),
             }
         });
@@ -56,17 +62,17 @@ impl<'a> Example<'a> {
     }
 
     fn targets(self, word: Option<usize>, own: Tag, width: usize) -> impl Iterator<Item = f32> {
-        let lesson = self.lesson.zip(word).map(|(lesson, word)| &lesson[word * width..]);
+        let soft_labels = self.soft_labels.zip(word).map(|(soft_labels, word)| &soft_labels[word * width..]);
         let share = if self.is_labelled { TEACHERS_SHARE } else { 1.0 };
         (0..width).map(move |tag| {
             let gold = f32::from(tag == own.index());
-            lesson.map_or(gold, |lesson| share * lesson[tag] + (1.0 - share) * gold)
+            soft_labels.map_or(gold, |soft_labels| share * soft_labels[tag] + (1.0 - share) * gold)
         })
     }
 }
 
 /// One rank's sequences, longest first. Ranks get about as many subtokens each, and some may get none.
-pub(super) fn share<'s, 'a>(
+pub(super) fn shard<'s, 'a>(
     sequences: &'s [Sequence<'a>],
     rank: usize,
     ranks: usize,
@@ -94,7 +100,7 @@ mod tests {
         let mentions = [Mention { span: words[1], label: "DRUG".into() }];
         let text = EncodedText { words, windows: vec![Window { ids: vec![0; 5], roles }] };
         let example =
-            Example { source: "", text: &text, mentions: &mentions, is_labelled: true, lesson: None };
+            Example { source: "", text: &text, mentions: &mentions, is_labelled: true, soft_labels: None };
         let sequence = |example: Example, loss_over, teacher: Option<&str>| {
             let settings =
                 Settings { loss_over, teacher: teacher.map(String::from), ..Recipe::Default.settings() };
@@ -108,7 +114,7 @@ mod tests {
         assert_eq!(labels(LossOver::AllSubtokens), [outside, None, begin, begin, outside]);
 
         // A student learns the teacher's probabilities, mixed with gold where there is any.
-        let taught = Example { lesson: Some(&[1.0, 0.0, 0.0, 0.5, 0.25, 0.25]), ..example };
+        let taught = Example { soft_labels: Some(&[1.0, 0.0, 0.0, 0.5, 0.25, 0.25]), ..example };
         let targets = |example| sequence(example, LossOver::FirstSubtokens, Some("teacher")).1;
         assert_eq!(targets(Example { is_labelled: false, ..taught }), [0.5, 0.25, 0.25]);
         assert_eq!(targets(taught), [0.25, 0.625, 0.125]);

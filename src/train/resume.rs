@@ -34,7 +34,7 @@ pub(super) struct State {
     pub has_kept_weights: bool,
     pub train_seconds: f64,
     pub stints: Vec<Stint>,
-    /// The texts without a mention that this epoch takes, which earlier weights chose.
+    /// This epoch's negatives. They were mined with earlier weights, so they cannot be derived again.
     #[serde(default)]
     pub sample: Vec<usize>,
 }
@@ -52,13 +52,13 @@ fn read_state(file: &mut impl BufRead) -> Result<(State, Vec<u8>)> {
 }
 
 /// A resume file whose checksum has matched.
-pub(super) struct Saved {
+pub(super) struct Checkpoint {
     pub state: State,
     file: BufReader<File>,
 }
 
-impl Saved {
-    /// `None` if there is no such file, or it is damaged. A failure to read may pass, so it is an error.
+impl Checkpoint {
+    /// `None` if there is no such file, or it is damaged. A failure to read may be temporary, so it is an error.
     pub fn open(path: &Path) -> Result<Option<Self>> {
         let open = || File::open(path).map(BufReader::new);
         let mut whole = match open() {
@@ -96,12 +96,12 @@ impl Saved {
 }
 
 /// Writes resume state, one file at a time.
-pub(super) struct Saver {
+pub(super) struct CheckpointWriter {
     path: PathBuf,
     writing: Option<JoinHandle<Result<()>>>,
 }
 
-impl Saver {
+impl CheckpointWriter {
     pub fn new(path: &Path) -> Self {
         Self { path: path.to_owned(), writing: None }
     }
@@ -135,7 +135,7 @@ impl Saver {
     }
 }
 
-impl Drop for Saver {
+impl Drop for CheckpointWriter {
     fn drop(&mut self) {
         let _ = self.wait();
     }

@@ -9,38 +9,38 @@ use tch::{Device, Kind, Tensor};
 
 use super::epochs::{Epoch, Epochs};
 use super::examples::Example;
-use super::judge;
-use super::resume::{Saved, Saver, State};
-use super::start::fresh_tagger;
-use super::step::{Stepper, Tuning};
-use crate::cluster::{Agreed, Exchange, Group, Interrupt, watched};
+use super::resume::{Checkpoint, CheckpointWriter, State};
+use super::start::initial_tagger;
+use super::step::{StepOptions, Stepper};
+use super::validation::{best_epoch, score_epoch};
+use crate::cluster::{Exchange, Group, GroupError, Interrupt, watched};
 use crate::corpus::Lexicon;
 use crate::manifest::{Keep, Settings};
 use crate::model::Tagger;
 use crate::predict::{Head, word_probabilities};
 use crate::pretrained::Pretrained;
 use crate::store::{Progress, RunRecord, Stint};
-use crate::text::{Encoder, TagSet, WordProbabilities};
+use crate::text::{Preprocessor, TagSet, WordProbabilities};
 use crate::torch::host;
 
 /// How often losses are read from the device and progress is reported.
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 
 /// What to train, and where.
-pub struct Job<'a> {
+pub struct Training<'a> {
     pub settings: &'a Settings,
     pub base: &'a Pretrained,
     pub tags: &'a TagSet,
-    pub training: Vec<Example<'a>>,
+    pub examples: Vec<Example<'a>>,
     pub validation: Vec<Example<'a>>,
     /// Encodes training texts whose mentions have been swapped.
-    pub encoder: &'a Encoder,
+    pub preprocessor: &'a Preprocessor,
     pub lexicon: Option<&'a Lexicon>,
     /// The run pauses after this many epochs, if it has more.
     pub pause_after: usize,
     pub resume_file: &'a Path,
     pub device: Device,
-    pub tuning: Tuning,
+    pub options: StepOptions,
     pub exchange: &'a Exchange,
     pub interrupt: &'a Interrupt,
 }
@@ -49,21 +49,21 @@ pub struct Job<'a> {
 pub struct Trained {
     pub tagger: Tagger,
     pub record: RunRecord,
-    /// The kept weights' fp32 probabilities on the validation texts, if they are to hand.
+    /// The kept weights' fp32 probabilities on the validation texts, if an evaluation has computed them.
     pub validation: Option<WordProbabilities>,
 }
 
 /// Trains, from resume state if there is any. `None` if paused or interrupted, with that state saved. Collective.
 ///
 /// `report` is first called before any work, with the step that training starts from.
-pub fn train(job: &Job, report: &mut dyn FnMut(&Progress) -> Result<()>) -> Result<Option<Trained>> {
-    let group = &job.exchange.group;
-    let mut run = group.agree(Run::start(job))?;
+pub fn train(setup: &Training, report: &mut dyn FnMut(&Progress) -> Result<()>) -> Result<Option<Trained>> {
+    let group = &setup.exchange.group;
+    let mut run = group.agree(Run::start(setup))?;
     run.resume()?;
     report(&run.progress())?;
-    while run.state.epochs.len() < job.pause_after {
-        // An evaluation is a turn of its own, so that a save or a stop need not wait for one.
-        let evaluates = run.owes_evaluation();
+    while run.state.epochs.len() < setup.pause_after {
+        // An evaluation takes an iteration of its own, so that a save or a stop can come before it.
+        let evaluates = run.evaluation_is_due();
         if evaluates {
             run.evaluate()?
         } else {
@@ -72,28 +72,28 @@ pub fn train(job: &Job, report: &mut dyn FnMut(&Progress) -> Result<()>) -> Resu
         if run.is_over() {
             report(&run.progress())?;
             return run.finish().map(Some);
-        } else if run.state.epochs.len() == job.pause_after {
+        } else if run.state.epochs.len() == setup.pause_after {
             // Others act on the report, so the state that it describes must be safe first.
             run.save()?;
-            run.saver.wait()?;
+            run.writer.wait()?;
             report(&run.progress())?;
             break;
         }
         let pause = group.gather(run.wanted_pause())?.into_iter().max().flatten();
-        if !evaluates && (pause.is_some() || run.owes_evaluation()) {
+        if !evaluates && (pause.is_some() || run.evaluation_is_due()) {
             run.read_losses()?;
         }
         if pause >= Some(Pause::Save) {
             run.save()?;
         }
-        if evaluates || pause == Some(Pause::Stop) || (pause.is_some() && !run.owes_evaluation()) {
+        if evaluates || pause == Some(Pause::Stop) || (pause.is_some() && !run.evaluation_is_due()) {
             report(&run.progress())?;
         }
         if pause == Some(Pause::Stop) {
             break;
         }
     }
-    run.saver.wait().map(|()| None)
+    run.writer.wait().map(|()| None)
 }
 
 /// What a group does between two steps. Each includes those before it, and the ranks take the
@@ -106,7 +106,7 @@ enum Pause {
 }
 
 struct Run<'a> {
-    job: &'a Job<'a>,
+    setup: &'a Training<'a>,
     group: &'a Group,
     stepper: Stepper<'a>,
     steps_per_epoch: usize,
@@ -118,25 +118,25 @@ struct Run<'a> {
     kept_weights: Option<Tensor>,
     kept_probabilities: Option<WordProbabilities>,
     unread_losses: Vec<Tensor>,
-    saver: Saver,
+    writer: CheckpointWriter,
     began: Instant,
     first_step: usize,
-    /// Up to when training time has been counted.
+    /// `train_seconds` counts the time up to this moment.
     counted: Instant,
     saved: Instant,
 }
 
 impl<'a> Run<'a> {
-    fn start(job: &'a Job<'a>) -> Result<Self> {
-        let epochs = Epochs::new(job);
-        let steps_per_epoch = epochs.size().div_ceil(job.settings.batch_size);
-        let steps = steps_per_epoch * job.settings.epochs as usize;
-        let tagger = fresh_tagger(job, &epochs.subtokens_read()?)?;
-        let stepper = Stepper::new(tagger, job.settings, steps, job.exchange, job.tuning)?;
+    fn start(setup: &'a Training<'a>) -> Result<Self> {
+        let epochs = Epochs::new(setup);
+        let steps_per_epoch = epochs.size().div_ceil(setup.settings.batch_size);
+        let steps = steps_per_epoch * setup.settings.epochs as usize;
+        let tagger = initial_tagger(setup, &epochs.subtokens_read()?)?;
+        let stepper = Stepper::new(tagger, setup.settings, steps, setup.exchange, setup.options)?;
         let now = Instant::now();
         Ok(Self {
-            job,
-            group: &job.exchange.group,
+            setup,
+            group: &setup.exchange.group,
             stepper,
             steps_per_epoch,
             steps,
@@ -146,7 +146,7 @@ impl<'a> Run<'a> {
             kept_weights: None,
             kept_probabilities: None,
             unread_losses: Vec::new(),
-            saver: Saver::new(job.resume_file),
+            writer: CheckpointWriter::new(setup.resume_file),
             began: now,
             first_step: 0,
             counted: now,
@@ -155,16 +155,16 @@ impl<'a> Run<'a> {
     }
 
     fn resume(&mut self) -> Result<()> {
-        let path = self.job.resume_file;
+        let path = self.setup.resume_file;
         let cannot_resume = || format!("cannot resume from {}", path.display());
-        let saved = self.group.agree(Saved::open(path).with_context(cannot_resume))?;
+        let saved = self.group.agree(Checkpoint::open(path).with_context(cannot_resume))?;
         if saved.is_none() && self.group.leads() && path.exists() {
             tracing::warn!("{} is damaged; training that run from the start", path.display());
         }
         // Ranks that saw different states would train different models.
         let steps = self.group.gather(saved.as_ref().map(|saved| saved.state.step))?;
         if steps.iter().any(|step| *step != steps[0]) {
-            return Err(Agreed(format!("the ranks see different versions of {}", path.display())).into());
+            return Err(GroupError(format!("the ranks see different versions of {}", path.display())).into());
         }
         if let Some(saved) = saved {
             if saved.state.has_kept_weights {
@@ -174,7 +174,7 @@ impl<'a> Run<'a> {
             self.stepper.tagger.refresh()?;
         }
         let started = SystemTime::UNIX_EPOCH.elapsed()?.as_secs_f64();
-        let device = if self.job.device.is_cuda() { "cuda" } else { "cpu" }.to_owned();
+        let device = if self.setup.device.is_cuda() { "cuda" } else { "cpu" }.to_owned();
         self.state.stints.push(Stint { started, seconds: 0.0, ranks: self.group.members().to_vec(), device });
         let now = Instant::now();
         (self.began, self.counted, self.saved, self.first_step) = (now, now, now, self.state.step);
@@ -182,14 +182,14 @@ impl<'a> Run<'a> {
     }
 
     fn step(&mut self) -> Result<()> {
-        let (Job { tags, settings, .. }, step) = (self.job, self.state.step);
+        let (Training { tags, settings, .. }, step) = (self.setup, self.state.step);
         let (number, position) = (step / self.steps_per_epoch, step % self.steps_per_epoch);
         if position == 0 {
             (self.state.sample, self.epoch) = (self.epochs.sample(number, &self.stepper.tagger)?, None);
         }
         let epoch = match &mut self.epoch {
             Some(epoch) => epoch,
-            none => none.insert(self.epochs.deal(number, &self.state.sample)?),
+            none => none.insert(self.epochs.shuffled(number, &self.state.sample)?),
         };
         let texts = epoch.batch(position, settings.batch_size);
         let sequences: Vec<_> = texts.flat_map(|text| text.sequences(tags, settings)).collect();
@@ -205,20 +205,20 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn owes_evaluation(&self) -> bool {
+    fn evaluation_is_due(&self) -> bool {
         self.state.epochs.len() < self.state.step / self.steps_per_epoch
     }
 
     fn is_over(&self) -> bool {
-        let (epochs, Settings { keep, patience, .. }) = (&self.state.epochs, self.job.settings);
-        let is_stale = |patience: u32| epochs.len() > judge::best_epoch(epochs, *keep) + patience as usize;
-        epochs.len() == self.job.settings.epochs as usize || patience.is_some_and(is_stale)
+        let (epochs, Settings { keep, patience, .. }) = (&self.state.epochs, self.setup.settings);
+        let is_stale = |patience: u32| epochs.len() > best_epoch(epochs, *keep) + patience as usize;
+        epochs.len() == self.setup.settings.epochs as usize || patience.is_some_and(is_stale)
     }
 
     fn wanted_pause(&self) -> Option<Pause> {
-        if self.job.interrupt.requested() {
+        if self.setup.interrupt.requested() {
             Some(Pause::Stop)
-        } else if self.saved.elapsed().as_secs_f64() >= self.job.settings.save_every_seconds {
+        } else if self.saved.elapsed().as_secs_f64() >= self.setup.settings.save_every_seconds {
             Some(Pause::Save)
         } else {
             (self.counted.elapsed() >= REPORT_EVERY).then_some(Pause::Report)
@@ -231,11 +231,8 @@ impl<'a> Run<'a> {
             watched(|| host::download(&Tensor::f_stack(&std::mem::take(&mut self.unread_losses), 0)?))?;
         if let Some(at) = losses.iter().position(|loss| !loss.is_finite()) {
             let step = self.state.step - losses.len() + at + 1;
-            return Err(Agreed(format!(
-                "the loss is {} at step {step}; try a lower learning rate",
-                losses[at]
-            ))
-            .into());
+            let problem = format!("the loss is {} at step {step}; try a lower learning rate", losses[at]);
+            return Err(GroupError(problem).into());
         }
         // One at a time, so that the sum does not depend on when losses were read.
         self.state.epoch_loss = losses.iter().fold(self.state.epoch_loss, |sum, &loss| sum + f64::from(loss));
@@ -248,13 +245,13 @@ impl<'a> Run<'a> {
     /// Scores the epoch that has just ended, and keeps its weights if it is the best so far.
     fn evaluate(&mut self) -> Result<()> {
         self.trace("evaluating");
-        let Job { tags, validation, settings, .. } = self.job;
+        let Training { tags, validation, settings, .. } = self.setup;
         let texts: Vec<_> = validation.iter().map(|example| example.text).collect();
         let mut found = word_probabilities(&self.stepper.tagger, &Head::of(tags), &texts, self.group)?;
         let loss = std::mem::take(&mut self.state.epoch_loss) / self.steps_per_epoch as f64;
         let number = self.state.epochs.len();
-        self.state.epochs.push(judge::record(self.job, &mut found, loss));
-        if settings.keep == Keep::Last || judge::best_epoch(&self.state.epochs, settings.keep) == number {
+        self.state.epochs.push(score_epoch(self.setup, &mut found, loss));
+        if settings.keep == Keep::Last || best_epoch(&self.state.epochs, settings.keep) == number {
             self.state.kept_epoch = number;
             self.kept_probabilities = (self.stepper.tagger.compute.kind == Kind::Float).then_some(found);
             self.kept_weights = None;
@@ -268,19 +265,15 @@ impl<'a> Run<'a> {
     }
 
     fn weights_on_host(&self) -> Result<Tensor> {
-        Ok(self.stepper.optimiser.moving(&self.stepper.tagger)?.f_to_device_(
-            Device::Cpu,
-            Kind::Float,
-            false,
-            true,
-        )?)
+        let weights = self.stepper.optimiser.updated_weights(&self.stepper.tagger)?;
+        Ok(weights.f_to_device_(Device::Cpu, Kind::Float, false, true)?)
     }
 
-    /// What resume state holds.
+    /// The tensors that a checkpoint holds.
     fn buffers(&self) -> Result<Vec<Tensor>> {
         let Stepper { optimiser, tagger, .. } = &self.stepper;
         let others = optimiser.moments.iter().chain(&self.kept_weights).map(Tensor::shallow_clone);
-        Ok([optimiser.moving(tagger)?].into_iter().chain(others).collect())
+        Ok([optimiser.updated_weights(tagger)?].into_iter().chain(others).collect())
     }
 
     fn end_stint(&mut self) {
@@ -292,10 +285,10 @@ impl<'a> Run<'a> {
         self.end_stint();
         self.trace("saving");
         if self.group.leads() {
-            self.saver.save(&self.state, &self.buffers()?)?;
+            self.writer.save(&self.state, &self.buffers()?)?;
         }
         self.trace("training on from");
-        // The others wait here, where the leader's slow disk cannot look like their stall.
+        // The other ranks wait here, unwatched, so that a slow disk is not reported as a stall.
         self.group.gather(())?;
         self.saved = Instant::now();
         Ok(())
@@ -304,7 +297,7 @@ impl<'a> Run<'a> {
     fn texts_per_second(&self) -> f64 {
         let (epochs, position) =
             (self.state.step / self.steps_per_epoch, self.state.step % self.steps_per_epoch);
-        (epochs * self.epochs.size() + position * self.job.settings.batch_size) as f64
+        (epochs * self.epochs.size() + position * self.setup.settings.batch_size) as f64
             / self.state.train_seconds.max(f64::MIN_POSITIVE)
     }
 
@@ -327,14 +320,14 @@ impl<'a> Run<'a> {
 
     fn finish(mut self) -> Result<Trained> {
         self.trace("committing");
-        self.saver.wait()?;
+        self.writer.wait()?;
         self.end_stint();
         if let Some(kept) = &self.kept_weights {
-            self.stepper.optimiser.moving(&self.stepper.tagger)?.f_copy_(kept)?;
+            self.stepper.optimiser.updated_weights(&self.stepper.tagger)?.f_copy_(kept)?;
         }
         let record = RunRecord {
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            settings: self.job.settings.clone(),
+            settings: self.setup.settings.clone(),
             train_texts_per_second: self.texts_per_second(),
             epochs: self.state.epochs,
             kept_epoch: self.state.kept_epoch,

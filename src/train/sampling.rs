@@ -4,13 +4,13 @@ use itertools::Itertools;
 use rand::Rng;
 
 use super::Example;
-use super::likeness::Likeness;
+use super::naive_bayes::NaiveBayes;
 use crate::digest::stream;
 use crate::manifest::Settings;
 
 /// Draws texts without a mention, favouring those that read like texts with one.
 pub(super) struct Sampler {
-    /// Positions among the examples, the most alike first.
+    /// Positions among the examples, the highest score first.
     ranked: Vec<usize>,
     /// How many an epoch takes.
     pub size: usize,
@@ -23,9 +23,9 @@ impl Sampler {
         let without = examples.iter().positions(|example| example.mentions.is_empty()).collect_vec();
         let size = settings.sampled(examples.len() - without.len(), without.len());
         (size < without.len()).then(|| {
-            let likeness = Likeness::new(examples, vocabulary);
-            let likeness = |at: usize| (likeness.of_text(&examples[at]), at);
-            let ranked = without.into_iter().map(likeness).sorted_by(|a, b| b.0.total_cmp(&a.0));
+            let model = NaiveBayes::new(examples, vocabulary);
+            let scored = |at: usize| (model.score(&examples[at]), at);
+            let ranked = without.into_iter().map(scored).sorted_by(|a, b| b.0.total_cmp(&a.0));
             Self { ranked: ranked.map(|(_, at)| at).collect(), size, seed: settings.seed }
         })
     }
@@ -33,8 +33,8 @@ impl Sampler {
     /// `count` different texts in the order drawn, which depends only on the seed and `epoch`.
     pub fn draw(&self, epoch: usize, count: usize) -> Vec<usize> {
         let mut random = stream(("sample", self.seed, epoch));
-        // Each text arrives after an exponential wait, at a rate that falls with its rank. The offset
-        // keeps the most alike from being in every sample.
+        // Weighted sampling without replacement, by exponential keys. A text's weight falls with its rank,
+        // and the offset keeps the top texts from being in every sample.
         let arrivals = self.ranked.iter().enumerate().map(|(rank, &at)| {
             let wait = -(1.0 - random.random::<f64>()).ln();
             (wait * (rank as f64 + self.size as f64 / 2.0), at)

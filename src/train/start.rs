@@ -4,7 +4,7 @@ use anyhow::Result;
 use rand::Rng;
 use tch::Kind;
 
-use super::Job;
+use super::Training;
 use crate::digest::stream;
 use crate::manifest::Precision;
 use crate::model::{Compute, Tagger};
@@ -12,13 +12,14 @@ use crate::pretrained::{Module, Parameter};
 
 /// The base model with a new head, or with its own if it already has these tags.
 /// Training may move the rows of the subtokens that are `read`.
-pub(super) fn fresh_tagger(job: &Job, read: &[bool]) -> Result<Tagger> {
-    let architecture = &job.base.architecture;
-    let (weights, has_head) = (job.base.weights()?, job.base.tag_names.as_ref() == Some(&job.tags.names()));
+pub(super) fn initial_tagger(setup: &Training, read: &[bool]) -> Result<Tagger> {
+    let architecture = &setup.base.architecture;
+    let (weights, has_head) =
+        (setup.base.weights()?, setup.base.tag_names.as_ref() == Some(&setup.tags.names()));
     let fill = |parameter, out: &mut [f32]| {
         match parameter {
             Parameter::Weight(Module::Head) if !has_head => {
-                let mut random = stream(("head", job.settings.seed));
+                let mut random = stream(("head", setup.settings.seed));
                 out.fill_with(|| {
                     // N(0, 0.02), by the Box-Muller transform.
                     let (radius, turn): (f64, f64) = random.random();
@@ -30,6 +31,6 @@ pub(super) fn fresh_tagger(job: &Job, read: &[bool]) -> Result<Tagger> {
         }
         Ok(())
     };
-    let kind = if job.settings.precision == Precision::Bf16 { Kind::BFloat16 } else { Kind::Float };
-    Tagger::new(architecture, job.tags.count(), Compute::new(job.device, kind), |id| read[id], fill)
+    let kind = if setup.settings.precision == Precision::Bf16 { Kind::BFloat16 } else { Kind::Float };
+    Tagger::new(architecture, setup.tags.count(), Compute::new(setup.device, kind), |id| read[id], fill)
 }

@@ -7,26 +7,26 @@ use anyhow::Result;
 use foldhash::HashMap;
 use tch::Tensor;
 
-use super::examples::share;
+use super::examples::shard;
 use super::graphs::Graphs;
 use crate::cluster::{Buckets, Exchange, watched};
 use crate::digest::stream;
 use crate::manifest::Settings;
-use crate::model::{Batch, Gradients, Inputs, Layout, Noise, Sequence, Shape, Tagger, cut_to_budget};
-use crate::optim::{Optimiser, Rates};
+use crate::model::{Batch, DropoutMasks, Gradients, Inputs, Layout, Sequence, Shape, Tagger, cut_to_budget};
+use crate::optim::{LearningRates, Optimiser};
 use crate::pretrained::Dropout;
 use crate::torch;
 
-/// How a job computes, where that changes no result beyond rounding and dropout draws.
+/// How steps are computed, where that changes no result beyond rounding and dropout draws.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tuning {
-    /// Fills batches to a few shapes, and on a GPU replays each shape's work as a graph.
+pub struct StepOptions {
+    /// Pads batches to a few shapes, and on a GPU replays each shape's work as a graph.
     pub graphs: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Work {
-    Backward { shape: Shape, add: bool },
+    Backward { shape: Shape, accumulate: bool },
     Update,
 }
 
@@ -34,13 +34,13 @@ enum Work {
 pub struct Stepper<'a> {
     // Graphs point into the other fields' memory, so they are dropped first.
     graphs: Option<Graphs<Work>>,
-    /// The inputs of each shape, if batches are filled to a few.
+    /// The inputs of each shape, if batches are padded to a few.
     shapes: Option<HashMap<Shape, Inputs>>,
     pub tagger: Tagger,
     pub optimiser: Optimiser,
     pub gradients: Gradients,
     exchange: &'a Exchange,
-    rates: Rates,
+    rates: LearningRates,
     dropout: Dropout,
     seed: u64,
     token_budget: usize,
@@ -52,35 +52,20 @@ impl<'a> Stepper<'a> {
         settings: &Settings,
         steps: usize,
         exchange: &'a Exchange,
-        tuning: Tuning,
+        options: StepOptions,
     ) -> Result<Self> {
         let own = tagger.architecture.dropout;
         let dropout = match settings.dropout {
-            // DistilBERT has no dropout after attention, and overriding rates does not add one.
-            Some(rate) => {
-                let attention_output = if tagger.architecture.family == crate::pretrained::Family::DistilBert
-                {
-                    0.0
-                } else {
-                    rate
-                };
-                Dropout {
-                    embeddings: rate,
-                    attention: rate,
-                    attention_output,
-                    feed_forward: rate,
-                    head: rate,
-                }
-            }
+            Some(rate) => Dropout::uniform(tagger.architecture.family, rate),
             None => Dropout { head: settings.head_dropout.unwrap_or(own.head), ..own },
         };
         Ok(Self {
-            graphs: (tuning.graphs && tagger.compute.device.is_cuda()).then(Graphs::new),
-            shapes: tuning.graphs.then(HashMap::default),
+            graphs: (options.graphs && tagger.compute.device.is_cuda()).then(Graphs::new),
+            shapes: options.graphs.then(HashMap::default),
             optimiser: Optimiser::new(&tagger, settings)?,
             gradients: Gradients::new(&tagger)?,
             exchange,
-            rates: Rates::new(settings, steps),
+            rates: LearningRates::new(settings, steps),
             dropout,
             seed: settings.seed,
             token_budget: settings.token_budget.unwrap_or(tagger.compute.token_budget()),
@@ -102,7 +87,7 @@ impl<'a> Stepper<'a> {
     /// Sets the gradients to those of the mean loss over the whole batch's labels. Collective.
     pub fn find_gradients(&mut self, step: usize, sequences: &[Sequence]) -> Result<()> {
         let labels = sequences.iter().flat_map(|sequence| &sequence.labels).flatten().count();
-        let own = share(sequences, self.exchange.group.rank(), self.exchange.group.size());
+        let own = shard(sequences, self.exchange.group.rank(), self.exchange.group.size());
         let length = self.gradients.with_loss().numel();
         let mut buckets = self.exchange.buckets(length);
         while let Err(error) = self.accumulate(step, &own, labels, &mut buckets) {
@@ -143,30 +128,25 @@ impl<'a> Stepper<'a> {
         let parts = cut_to_budget(own, |sequence| sequence.ids.len(), self.token_budget);
         for (part, sequences) in parts.iter().enumerate() {
             let batch = Batch::of(sequences.iter().copied());
-            let mut noise =
-                Noise::new(self.dropout, stream(("dropout", self.seed, step, exchange.group.rank(), part)));
-            let (add, is_last) = (part > 0, part + 1 == parts.len());
+            let random = stream(("dropout", self.seed, step, exchange.group.rank(), part));
+            let masks = &mut DropoutMasks::new(self.dropout, random);
+            let (accumulate, is_last) = (part > 0, part + 1 == parts.len());
             watched(|| {
                 let Some(shapes) = &mut self.shapes else {
                     let mut finished =
                         |ready| if is_last { send(exchange, gradients, buckets, ready) } else { Ok(()) };
-                    return tagger.backward(
-                        &Inputs::of(tagger, &batch, labels)?,
-                        &mut noise,
-                        gradients,
-                        add,
-                        &mut finished,
-                    );
+                    let inputs = Inputs::of(tagger, &batch, labels)?;
+                    return tagger.backward(&inputs, masks, gradients, accumulate, &mut finished);
                 };
-                let shape = batch.bucket(tagger.compute.kernels);
+                let shape = batch.bucket_shape(tagger.compute.kernels);
                 let inputs = match shapes.entry(shape) {
                     Entry::Occupied(known) => known.into_mut(),
                     Entry::Vacant(new) => new.insert(Inputs::new(tagger, shape)?),
                 };
                 inputs.load(tagger, &batch, labels)?;
-                let mut backward = || tagger.backward(inputs, &mut noise, gradients, add, &mut |_| Ok(()));
+                let mut backward = || tagger.backward(inputs, masks, gradients, accumulate, &mut |_| Ok(()));
                 match &mut self.graphs {
-                    Some(graphs) => graphs.run(Work::Backward { shape, add }, backward),
+                    Some(graphs) => graphs.run(Work::Backward { shape, accumulate }, backward),
                     None => backward(),
                 }
             })?;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use medspan::text::{Cleaning, Encoder, Splitting, Subtokenizer};
+use medspan::text::{Cleaning, Preprocessor, Splitting, Subtokenizer};
 use serde::Deserialize;
 
 use crate::common::{Scratch, assert_contains};
@@ -34,11 +34,12 @@ fn expected(layout: &str) -> Expected {
 fn assert_matches_transformers(layout: &str, subtokenizer: Subtokenizer) {
     let expected = expected(layout);
     assert_eq!(subtokenizer.vocabulary(), expected.vocabulary, "{layout}");
-    let encoder = Encoder::new(&rules(Cleaning::None, Splitting::Whitespace), subtokenizer, 512).unwrap();
+    let preprocessor =
+        Preprocessor::new(&rules(Cleaning::None, Splitting::Whitespace), subtokenizer, 512).unwrap();
     let text = expected.words.join(" ");
     // The second time, the words come from the cache.
     for _ in 0..2 {
-        assert_eq!(encoder.encode(&[&text]).unwrap()[0].windows[0].ids, expected.ids, "{layout}");
+        assert_eq!(preprocessor.encode(&[&text]).unwrap()[0].windows[0].ids, expected.ids, "{layout}");
     }
 }
 

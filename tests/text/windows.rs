@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use medspan::text::{Cleaning, EncodedText, Encoder, Role, Splitting, Subtokenizer};
+use medspan::text::{Cleaning, EncodedText, Preprocessor, Role, Splitting, Subtokenizer};
 use proptest::prelude::*;
 
 use crate::common::assert_contains;
@@ -10,12 +10,12 @@ use crate::{rules, seeded, subtokenizer};
 
 static BERT: LazyLock<Subtokenizer> = LazyLock::new(|| subtokenizer("bert-vocab"));
 
-fn encoder(max_length: usize) -> anyhow::Result<Encoder> {
-    Encoder::new(&rules(Cleaning::None, Splitting::Whitespace), BERT.clone(), max_length)
+fn preprocessor(max_length: usize) -> anyhow::Result<Preprocessor> {
+    Preprocessor::new(&rules(Cleaning::None, Splitting::Whitespace), BERT.clone(), max_length)
 }
 
 fn encode(text: &str, max_length: usize) -> EncodedText {
-    encoder(max_length).unwrap().encode(&[text]).unwrap().remove(0)
+    preprocessor(max_length).unwrap().encode(&[text]).unwrap().remove(0)
 }
 
 /// The words that the windows answer for, in order.
@@ -63,7 +63,7 @@ fn a_megabyte_word_takes_one_window() {
 
 #[test]
 fn a_window_needs_room_for_a_word() {
-    assert_contains(&encoder(2).err().unwrap().to_string(), "leaves no room");
+    assert_contains(&preprocessor(2).err().unwrap().to_string(), "leaves no room");
     assert_eq!(answered(&encode("took advil200mg", 3)), [0, 1]);
 }
 
@@ -72,7 +72,7 @@ fn texts_encoded_together_equal_texts_encoded_alone() {
     let texts: Vec<String> = (0..200).map(|n| format!("took {n}mg {}", "advil ".repeat(n % 20))).collect();
     let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
     let alone: Vec<_> = texts.iter().map(|text| encode(text, 16)).collect();
-    assert_eq!(encoder(16).unwrap().encode(&texts).unwrap(), alone);
+    assert_eq!(preprocessor(16).unwrap().encode(&texts).unwrap(), alone);
 }
 
 proptest! {

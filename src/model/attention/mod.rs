@@ -12,7 +12,7 @@ use anyhow::Result;
 use tch::Tensor;
 
 use super::batch::Inputs;
-use super::{Kernels, Noise, Tagger};
+use super::{DropoutMasks, Kernels, Tagger};
 
 /// Takes the gradient of an attention's output, and gives that of its input.
 pub(super) type Backward<'a> = Box<dyn FnOnce(&Tensor) -> Result<Tensor> + 'a>;
@@ -40,11 +40,11 @@ impl<'a> Attention<'a> {
         })
     }
 
-    pub fn forward(&self, qkv: Tensor, noise: &mut Noise) -> Result<(Tensor, Backward<'_>)> {
+    pub fn forward(&self, qkv: Tensor, masks: &mut DropoutMasks) -> Result<(Tensor, Backward<'_>)> {
         match self {
-            Self::Native(sequences) => sequences.forward(qkv, noise),
-            Self::Flash(sequences) => sequences.forward(qkv, noise),
-            Self::Portable(sequences) => sequences.forward(qkv, noise),
+            Self::Native(sequences) => sequences.forward(qkv, masks),
+            Self::Flash(sequences) => sequences.forward(qkv, masks),
+            Self::Portable(sequences) => sequences.forward(qkv, masks),
         }
     }
 }

@@ -7,8 +7,8 @@ use tch::Tensor;
 
 use super::Backward;
 use super::tiles::{Tile, View};
-use crate::model::Noise;
-use crate::model::dropout::Hashed;
+use crate::model::DropoutMasks;
+use crate::model::dropout::HashedMask;
 use crate::torch::host;
 
 pub(in crate::model) struct Sequences<'a> {
@@ -18,14 +18,14 @@ pub(in crate::model) struct Sequences<'a> {
 }
 
 impl Sequences<'_> {
-    pub fn forward(&self, qkv: Tensor, noise: &mut Noise) -> Result<(Tensor, Backward<'_>)> {
-        let mask = noise.hashed(noise.rates.attention);
+    pub fn forward(&self, qkv: Tensor, masks: &mut DropoutMasks) -> Result<(Tensor, Backward<'_>)> {
+        let mask = masks.hashed(masks.rates.attention);
         let output =
             self.fill(&qkv, mask, self.width, |scratch, sequence, _, out| attend(scratch, sequence, out))?;
-        let backward = move |gradient: &Tensor| {
-            let gradient = host::floats(gradient)?;
+        let backward = move |grad_output: &Tensor| {
+            let grad_output = host::floats(grad_output)?;
             self.fill(&qkv, mask, 3 * self.width, |scratch, sequence, start, out| {
-                attend_backward(scratch, sequence, &gradient[start * self.width..], out);
+                attend_backward(scratch, sequence, &grad_output[start * self.width..], out);
             })
         };
         Ok((output, Box::new(backward)))
@@ -35,7 +35,7 @@ impl Sequences<'_> {
     fn fill(
         &self,
         qkv: &Tensor,
-        mask: Hashed,
+        mask: HashedMask,
         columns: usize,
         work: impl Fn(&mut Scratch, Sequence, usize, &mut [f32]) + Sync,
     ) -> Result<Tensor> {
@@ -59,7 +59,7 @@ struct Sequence<'a> {
     length: usize,
     heads: usize,
     width: usize,
-    mask: Hashed,
+    mask: HashedMask,
 }
 
 impl Sequence<'_> {
@@ -91,15 +91,15 @@ impl Sequence<'_> {
 #[derive(Default)]
 struct Scratch {
     operand: Tile,
-    /// A row for each key and a column for each query, as has `of_scores`.
+    /// This and `grad_scores` have a row for each key and a column for each query.
     weights: Tile,
-    of_scores: Tile,
+    grad_scores: Tile,
     product: Tile,
 }
 
 impl Scratch {
     #[inline(always)]
-    fn weigh(&mut self, query: View, key: View, scale: f32) {
+    fn compute_weights(&mut self, query: View, key: View, scale: f32) {
         self.operand.load(query.transposed());
         self.weights.multiply(key, &self.operand);
         self.weights.softmax(scale);
@@ -107,7 +107,7 @@ impl Scratch {
 }
 
 #[inline(always)]
-fn drop_out(tile: &mut Tile, mask: Hashed) {
+fn drop_out(tile: &mut Tile, mask: HashedMask) {
     if mask.drops() {
         tile.scale(|position| mask.factor(position));
     }
@@ -117,7 +117,7 @@ fn drop_out(tile: &mut Tile, mask: Hashed) {
 fn attend(scratch: &mut Scratch, sequence: Sequence<'_>, out: &mut [f32]) {
     for head in 0..sequence.heads {
         let [query, key, value] = sequence.inputs(head);
-        scratch.weigh(query, key, sequence.scale());
+        scratch.compute_weights(query, key, sequence.scale());
         drop_out(&mut scratch.weights, sequence.mask.part(head));
         scratch.operand.load(value);
         scratch.product.multiply(scratch.weights.view().transposed(), &scratch.operand);
@@ -126,20 +126,23 @@ fn attend(scratch: &mut Scratch, sequence: Sequence<'_>, out: &mut [f32]) {
 }
 
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq", "x86_64+avx2+fma"))]
-fn attend_backward(scratch: &mut Scratch, sequence: Sequence<'_>, gradient: &[f32], out: &mut [f32]) {
+fn attend_backward(scratch: &mut Scratch, sequence: Sequence<'_>, grad_output: &[f32], out: &mut [f32]) {
     for head in 0..sequence.heads {
         let ([query, key, value], mask) = (sequence.inputs(head), sequence.mask.part(head));
-        let of_output = sequence.head(gradient, sequence.width, head);
-        scratch.weigh(query, key, sequence.scale());
-        let Scratch { operand, weights, of_scores, product } = scratch;
-        operand.load(of_output.transposed());
-        of_scores.multiply(value, operand);
-        drop_out(of_scores, mask);
-        of_scores.softmax_backward(weights, sequence.scale());
+        let grad_output = sequence.head(grad_output, sequence.width, head);
+        scratch.compute_weights(query, key, sequence.scale());
+        let Scratch { operand, weights, grad_scores, product } = scratch;
+        operand.load(grad_output.transposed());
+        grad_scores.multiply(value, operand);
+        drop_out(grad_scores, mask);
+        grad_scores.softmax_backward(weights, sequence.scale());
         drop_out(weights, mask);
 
-        let products =
-            [(of_scores.view().transposed(), key), (of_scores.view(), query), (weights.view(), of_output)];
+        let products = [
+            (grad_scores.view().transposed(), key),
+            (grad_scores.view(), query),
+            (weights.view(), grad_output),
+        ];
         for (part, (left, right)) in products.into_iter().enumerate() {
             operand.load(right);
             product.multiply(left, operand);

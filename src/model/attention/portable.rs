@@ -5,7 +5,7 @@ use anyhow::Result;
 use tch::{Kind, Tensor};
 
 use super::Backward;
-use crate::model::{Inputs, Kernels, Noise};
+use crate::model::{DropoutMasks, Inputs, Kernels};
 
 /// Added to the scores of padding. It is finite, so a sequence of padding alone gives no NaN.
 const EXCLUDED: f64 = -1e30;
@@ -23,7 +23,7 @@ pub(in crate::model) struct Sequences {
 
 impl Sequences {
     pub fn new(inputs: &Inputs, heads: usize, kind: Kind) -> Result<Self> {
-        let bounds = inputs.fields()?.bounds;
+        let bounds = inputs.tensors()?.bounds;
         let [count, sequences, longest] =
             [inputs.shape.subtokens, inputs.shape.sequences, inputs.shape.longest].map(|size| size as i64);
         let range = |end: i64| Tensor::f_arange(end, (Kind::Int64, bounds.device()));
@@ -41,16 +41,16 @@ impl Sequences {
         })
     }
 
-    pub fn forward(&self, qkv: Tensor, noise: &mut Noise) -> Result<(Tensor, Backward<'_>)> {
+    pub fn forward(&self, qkv: Tensor, masks: &mut DropoutMasks) -> Result<(Tensor, Backward<'_>)> {
         let [sequences, longest, heads] = self.sizes;
         let padded = qkv.f_index_select(0, &self.subtokens)?.f_view([sequences, longest, 3, heads, -1])?;
         let parts = padded.f_permute([2, 0, 3, 1, 4])?.f_contiguous()?.f_unbind(0)?;
         let [mut query, key, value] = parts.try_into().expect("three parts");
         let scale = (query.size()[3] as f64).sqrt().recip();
         let query = query.f_mul_scalar_(scale)?;
-        let weights = query.f_matmul(&flip(&key)?)?.f_add_(&self.exclusions)?.f_softmax(-1, None)?;
+        let weights = query.f_matmul(&transposed(&key)?)?.f_add_(&self.exclusions)?.f_softmax(-1, None)?;
         let (dropped, mask) =
-            noise.drop(weights.shallow_clone(), noise.rates.attention, Kernels::Portable)?;
+            masks.drop(weights.shallow_clone(), masks.rates.attention, Kernels::Portable)?;
         let output = self.pack(&dropped.f_matmul(&value)?.f_transpose(1, 2)?)?;
 
         let backward = move |gradient: &Tensor| {
@@ -59,14 +59,14 @@ impl Sequences {
                 (gradient.kind(), gradient.device()),
             )?;
             let padded = padded.f_index_copy_(0, &self.places, gradient)?;
-            let of_output = padded.f_view([sequences, longest, heads, -1])?.f_transpose(1, 2)?;
-            let of_weights = mask.apply(&of_output.f_matmul(&flip(&value)?)?)?;
-            let of_scores =
-                Tensor::f_internal_softmax_backward_data(&of_weights, &weights, -1, weights.kind())?;
+            let grad_output = padded.f_view([sequences, longest, heads, -1])?.f_transpose(1, 2)?;
+            let grad_weights = mask.apply(&grad_output.f_matmul(&transposed(&value)?)?)?;
+            let grad_scores =
+                Tensor::f_internal_softmax_backward_data(&grad_weights, &weights, -1, weights.kind())?;
             let gradients = [
-                of_scores.f_matmul(&key)?.f_mul_scalar_(scale)?,
-                flip(&of_scores)?.f_matmul(&query)?,
-                flip(&mask.apply(&weights)?)?.f_matmul(&of_output)?,
+                grad_scores.f_matmul(&key)?.f_mul_scalar_(scale)?,
+                transposed(&grad_scores)?.f_matmul(&query)?,
+                transposed(&mask.apply(&weights)?)?.f_matmul(&grad_output)?,
             ];
             self.pack(&Tensor::f_stack(&gradients, 0)?.f_permute([1, 3, 0, 2, 4])?)
         };
@@ -79,6 +79,6 @@ impl Sequences {
     }
 }
 
-fn flip(matrices: &Tensor) -> Result<Tensor> {
+fn transposed(matrices: &Tensor) -> Result<Tensor> {
     Ok(matrices.f_transpose(-1, -2)?)
 }

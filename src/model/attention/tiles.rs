@@ -16,7 +16,7 @@ pub(super) struct View<'a> {
     pub values: &'a [f32],
     pub rows: usize,
     pub columns: usize,
-    /// Between its lines: the rows or, if it is transposed, the columns.
+    /// The distance between its lines, which are its rows or, if it is transposed, its columns.
     pub stride: usize,
     pub is_transposed: bool,
 }
@@ -38,7 +38,7 @@ impl<'a> View<'a> {
     }
 }
 
-/// A matrix of its own, reused from head to head.
+/// A matrix that owns its values, reused from head to head.
 #[derive(Default)]
 pub(super) struct Tile {
     vectors: Vec<Lanes>,
@@ -163,7 +163,7 @@ impl Tile {
         }
     }
 
-    /// Replaces each column with the softmax of `scale` times it. Down a column, no lane meets another.
+    /// Replaces each column with the softmax of `scale` times it. Columns, so that no sum crosses lanes.
     #[inline(always)]
     pub fn softmax(&mut self, scale: f32) {
         let per_row = self.per_row();
@@ -183,7 +183,7 @@ impl Tile {
         }
     }
 
-    /// From the gradient of `weights`, a softmax, to the gradient of what it was taken of.
+    /// Turns the gradient of a softmax's output, `weights`, into that of its input.
     #[inline(always)]
     pub fn softmax_backward(&mut self, weights: &Self, scale: f32) {
         let per_row = self.per_row();

@@ -12,7 +12,7 @@ use tokenizers::models::bpe::{BPE, Merges, Vocab};
 
 use super::folder::{CODES, Folder, VOCAB_TXT};
 use crate::atomic;
-use crate::text::windows::Frame;
+use crate::text::windows::SpecialTokens;
 
 /// These take the first ids, ahead of vocab.txt. `<mask>` takes the last.
 const SPECIAL: [&str; 4] = ["<s>", "<pad>", "</s>", "<unk>"];
@@ -67,8 +67,8 @@ impl FastBpe {
         Ok(Self { model, ids, pieces, merges })
     }
 
-    pub fn frame() -> Frame {
-        Frame { opening: vec![OPENING], closing: vec![CLOSING] }
+    pub fn special_tokens() -> SpecialTokens {
+        SpecialTokens { opening: vec![OPENING], closing: vec![CLOSING] }
     }
 
     pub fn vocabulary(&self) -> usize {

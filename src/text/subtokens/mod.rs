@@ -11,7 +11,7 @@ use anyhow::Result;
 use self::fastbpe::FastBpe;
 use self::folder::{CONFIG, Folder};
 use self::pipeline::Pipeline;
-use super::windows::Frame;
+use super::windows::SpecialTokens;
 use crate::atomic;
 use crate::diagnostic::Diagnostic;
 
@@ -22,7 +22,7 @@ const LONGEST_WORD: usize = 1 << 14;
 #[derive(Clone)]
 pub struct Subtokenizer {
     engine: Engine,
-    frame: Frame,
+    special_tokens: SpecialTokens,
     vocabulary: usize,
 }
 
@@ -51,16 +51,16 @@ impl Subtokenizer {
         // Transformers ignores a tokenizer.json beside BERTweet's bpe.codes, too.
         if files.has(folder::CODES) {
             let bpe = FastBpe::load(&files)?;
-            let (frame, vocabulary) = (FastBpe::frame(), bpe.vocabulary());
-            return Ok(Self { engine: Engine::FastBpe(bpe.into()), frame, vocabulary });
+            let (special_tokens, vocabulary) = (FastBpe::special_tokens(), bpe.vocabulary());
+            return Ok(Self { engine: Engine::FastBpe(bpe.into()), special_tokens, vocabulary });
         }
         let Some(pipeline) = Pipeline::load(&files)? else {
             let help = "it needs tokenizer.json, or vocab.txt, or vocab.json and merges.txt, or vocab.txt and \
                         bpe.codes; a tokenizer's `save_pretrained` in Transformers writes them";
             return Err(Diagnostic::new(format!("no tokenizer in {}", folder.display())).help(help).into());
         };
-        let (frame, vocabulary) = (pipeline.frame()?, pipeline.vocabulary());
-        Ok(Self { engine: Engine::Pipeline(pipeline.into()), frame, vocabulary })
+        let (special_tokens, vocabulary) = (pipeline.special_tokens()?, pipeline.vocabulary());
+        Ok(Self { engine: Engine::Pipeline(pipeline.into()), special_tokens, vocabulary })
     }
 
     /// The highest id plus one.
@@ -88,7 +88,7 @@ impl Subtokenizer {
         atomic::write(&folder.join(CONFIG), format!("{config:#}\n").as_bytes())
     }
 
-    pub(super) fn frame(&self) -> &Frame {
-        &self.frame
+    pub(super) fn special_tokens(&self) -> &SpecialTokens {
+        &self.special_tokens
     }
 }

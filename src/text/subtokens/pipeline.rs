@@ -19,7 +19,7 @@ use tokenizers::{
 
 use super::folder::{CONFIG, Folder, MERGES, TOKENIZER, VOCAB_JSON, VOCAB_TXT};
 use crate::atomic;
-use crate::text::windows::Frame;
+use crate::text::windows::SpecialTokens;
 
 /// Each special token's key in Transformers' files, with BERT's and RoBERTa's name for it.
 const SPECIAL: [(&str, [&str; 2]); 5] = [
@@ -114,11 +114,12 @@ impl Pipeline {
     }
 
     /// What the tokenizer puts around a text, found by giving it one.
-    pub fn frame(&self) -> Result<Frame> {
+    pub fn special_tokens(&self) -> Result<SpecialTokens> {
         let text = Encoding::from_tokens(vec![Token::new(u32::MAX, "x".into(), (0, 1))], 0);
         let framed = self.tokenizer.post_process(text, None, true).map_err(|error| anyhow!(error))?;
         let mut sides = framed.get_ids().split(|&id| id == u32::MAX).map(<[u32]>::to_vec);
-        Ok(Frame { opening: sides.next().unwrap_or_default(), closing: sides.next().unwrap_or_default() })
+        let [opening, closing] = std::array::from_fn(|_| sides.next().unwrap_or_default());
+        Ok(SpecialTokens { opening, closing })
     }
 
     pub fn vocabulary(&self) -> usize {
@@ -195,11 +196,8 @@ fn byte_level(files: &Folder) -> Result<Tokenizer> {
                 merges.push((left.to_owned(), right.to_owned()))
             }
             _ => {
-                return Err(files.problem(
-                    MERGES,
-                    number,
-                    format!("expected a merge of two tokens of {VOCAB_JSON}"),
-                ));
+                let problem = format!("expected a merge of two tokens of {VOCAB_JSON}");
+                return Err(files.problem(MERGES, number, problem));
             }
         }
     }

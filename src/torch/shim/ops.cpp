@@ -22,6 +22,8 @@ Tensor mkldnn_linear_pointwise(const Tensor& input, const Tensor& weight, const 
 }  // namespace at::native
 
 namespace {
+std::optional<Tensor> nullable(const Tensor* tensor) { return tensor ? std::optional(*tensor) : std::nullopt; }
+
 struct ForeignAllocator final : c10::Allocator {
   void* (*take)(size_t bytes, size_t alignment);
   void (*give_back)(void*);
@@ -53,7 +55,7 @@ char* medspan_onednn_matmul(const Tensor* left, const Tensor* right, const Tenso
 char* medspan_onednn_linear(Tensor** out, const Tensor* input, const Tensor* weight, const Tensor* bias,
                             const char* then, const char* algorithm) {
   return guard([&] {
-    *out = new Tensor(at::native::mkldnn_linear_pointwise(*input, *weight, *bias, then,
+    *out = new Tensor(at::native::mkldnn_linear_pointwise(*input, *weight, nullable(bias), then,
                                                           c10::List<std::optional<at::Scalar>>(), algorithm));
   });
 }
@@ -63,22 +65,20 @@ char* medspan_copy_async(const Tensor* to, const Tensor* from) {
   return guard([&] { to->copy_(to->is_cuda() ? from->pin_memory() : *from, /*non_blocking=*/true); });
 }
 
-char* medspan_adamw(const Tensor* weights, const Tensor* gradients, const Tensor* first, const Tensor* second,
-                    const Tensor* step, const Tensor* rate, double beta1, double beta2, double decay,
-                    double epsilon, const Tensor* divisor) {
+char* medspan_adamw(const Tensor* weights, const Tensor* gradients, const Tensor* const* moments, const Tensor* step,
+                    const Tensor* rate, const double* betas, double decay, double epsilon, const Tensor* divisor) {
   return guard([&] {
-    at::_fused_adamw_({*weights}, {*gradients}, {*first}, {*second}, {}, {*step}, *rate, beta1, beta2, decay,
-                      epsilon, /*amsgrad=*/false, /*maximize=*/false,
-                      divisor ? std::optional(*divisor) : std::nullopt, std::nullopt);
+    at::_fused_adamw_({*weights}, {*gradients}, {*moments[0]}, {*moments[1]}, {}, {*step}, *rate, betas[0], betas[1],
+                      decay, epsilon, /*amsgrad=*/false, /*maximize=*/false, nullable(divisor), std::nullopt);
   });
 }
 
 char* medspan_layer_norm_backward(Tensor** out, const Tensor* gradient, const Tensor* input, const Tensor* mean,
                                   const Tensor* rstd, const Tensor* weight, const Tensor* bias) {
   return guard([&] {
-    auto [of_input, of_weight, of_bias] = at::native_layer_norm_backward(
-        *gradient, *input, weight->sizes(), *mean, *rstd, *weight, *bias, {true, true, true});
-    out[0] = new Tensor(of_input), out[1] = new Tensor(of_weight), out[2] = new Tensor(of_bias);
+    auto [grad_input, grad_weight, grad_bias] = at::native_layer_norm_backward(
+        *gradient, *input, weight->sizes(), *mean, *rstd, *weight, nullable(bias), {true, true, bias != nullptr});
+    out[0] = new Tensor(grad_input), out[1] = new Tensor(grad_weight), out[2] = new Tensor(grad_bias);
   });
 }
 

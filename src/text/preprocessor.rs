@@ -9,7 +9,7 @@ use super::{EncodedText, Splitter, Subtokenizer, WordRules};
 use crate::diagnostic::Diagnostic;
 
 /// One set of word rules and one tokenizer. Keep it between calls: it remembers words.
-pub struct Encoder {
+pub struct Preprocessor {
     splitter: Splitter,
     subtokenizer: Subtokenizer,
     /// Subtokens that fit in a window beside its special tokens.
@@ -17,10 +17,10 @@ pub struct Encoder {
     cache: WordCache,
 }
 
-impl Encoder {
+impl Preprocessor {
     /// No window will be longer than `max_length`, special tokens included.
     pub fn new(rules: &WordRules, subtokenizer: Subtokenizer, max_length: usize) -> Result<Self> {
-        let special = subtokenizer.frame().len();
+        let special = subtokenizer.special_tokens().len();
         if max_length <= special {
             let message =
                 format!("a `max_length` of {max_length} leaves no room beside {special} special tokens");
@@ -53,7 +53,7 @@ impl Encoder {
             self.cache.append(&word.form, &mut subtokens.ids, || self.subtokenizer.encode(&word.form))?;
             subtokens.end_word(index as u32, self.room);
         }
-        let windows = windows::cover(subtokens, self.room, self.subtokenizer.frame());
+        let windows = windows::cover(subtokens, self.room, self.subtokenizer.special_tokens());
         Ok(EncodedText { words: words.iter().map(|word| word.span).collect(), windows })
     }
 }

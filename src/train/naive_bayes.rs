@@ -1,45 +1,48 @@
-//! How much a word looks like a mention, and a text like one that has a mention.
+//! Scores how much a negative, a text without a mention, resembles the texts with one.
 //!
-//! These are what a tagger gets wrong, and counting subtokens finds them for next to nothing.
+//! Such texts are a tagger's false positives, and naive Bayes over subtokens finds them cheaply.
 
 use itertools::Itertools;
 
 use super::Example;
 
-/// Sightings' worth of belief that a subtoken tells nothing.
+/// Smoothing: each feature starts with this many counts at the base rate.
 const PRIOR: f64 = 10.0;
 
 /// Words of this many subtokens or more count as equally broken up.
 const MOST_PIECES: usize = 5;
 
-/// A text has many subtokens, which repeat one another's evidence.
+/// Discounts the evidence of a whole text, whose subtokens are far from independent.
 const TOPIC_WEIGHT: f64 = 0.2;
 
-/// Naive Bayes over the training texts.
-pub(super) struct Likeness {
-    /// For each number of pieces, and then for each subtoken.
-    of_words: Vec<f64>,
-    of_texts: Vec<f64>,
+pub(super) struct NaiveBayes {
+    /// That a word is in a mention: for each number of pieces, and then for each subtoken.
+    word_evidence: Vec<f64>,
+    /// That a text has a mention: for each subtoken.
+    text_evidence: Vec<f64>,
 }
 
-impl Likeness {
+impl NaiveBayes {
     pub fn new(examples: &[Example], vocabulary: usize) -> Self {
         let words = examples.iter().flat_map(|example| {
             example.text.subtokens_by_word().map(|(word, ids)| (example.has_mention_at(word), features(ids)))
         });
         let texts = examples.iter().map(|example| (!example.mentions.is_empty(), subtokens(example)));
-        Self { of_words: evidence(words, MOST_PIECES + vocabulary), of_texts: evidence(texts, vocabulary) }
+        Self {
+            word_evidence: evidence(words, MOST_PIECES + vocabulary),
+            text_evidence: evidence(texts, vocabulary),
+        }
     }
 
-    /// The likeness of a text without a mention: that of its most alike word, and a little for its topic.
-    pub fn of_text(&self, example: &Example) -> f64 {
-        let of_word = |(_, ids)| features(ids).map(|feature| self.of_words[feature]).sum();
-        let word = example.text.subtokens_by_word().map(of_word).fold(f64::NEG_INFINITY, f64::max);
-        word + TOPIC_WEIGHT * subtokens(example).map(|id| self.of_texts[id]).sum::<f64>()
+    /// The score of the text's most mention-like word, plus a little for its topic.
+    pub fn score(&self, example: &Example) -> f64 {
+        let word_score = |(_, ids)| features(ids).map(|feature| self.word_evidence[feature]).sum();
+        let word = example.text.subtokens_by_word().map(word_score).fold(f64::NEG_INFINITY, f64::max);
+        word + TOPIC_WEIGHT * subtokens(example).map(|id| self.text_evidence[id]).sum::<f64>()
     }
 }
 
-/// For each feature, the log of how much likelier than others the things that have it are to be positive.
+/// For each feature, the log of the positive rate among the things that have it, over the base rate.
 fn evidence(things: impl Iterator<Item = (bool, impl Iterator<Item = usize>)>, features: usize) -> Vec<f64> {
     let (mut counts, mut totals) = (vec![[0.0; 2]; features], [1.0; 2]);
     for (is_positive, features) in things {

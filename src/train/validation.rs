@@ -1,16 +1,16 @@
-//! Judges epochs on the validation texts: each one's threshold and scores, and which is the best.
+//! Scores epochs on the validation texts: each one's threshold and scores, and which is the best.
 
 use itertools::Itertools;
 
-use super::Job;
+use super::Training;
 use crate::manifest::{Keep, Threshold};
 use crate::store::EpochRecord;
 use crate::text::WordProbabilities;
 use crate::{ensemble, score};
 
-/// Scores an epoch that found these probabilities, and gives them the run's decoder.
-pub(super) fn record(job: &Job, found: &mut WordProbabilities, train_loss: f64) -> EpochRecord {
-    let Job { tags, validation, settings, .. } = job;
+/// Scores an epoch from its probabilities on the validation texts, and sets their decoder to the run's.
+pub(super) fn score_epoch(setup: &Training, found: &mut WordProbabilities, train_loss: f64) -> EpochRecord {
+    let Training { tags, validation, settings, .. } = setup;
     let gold = validation.iter().map(|example| example.mentions).collect_vec();
     found.decoder.decoding = settings.decoding;
     match settings.threshold {
