@@ -62,9 +62,9 @@ impl Diagnostic {
     /// Helps with the known name nearest to `unknown`, or with all of them when none is near.
     pub fn suggest<'a>(self, unknown: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         let known: Vec<&str> = known.into_iter().collect();
-        let likeness = |name: &str| strsim::jaro(unknown, name);
-        match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-            Some(nearest) if likeness(nearest) > 0.8 => self.help(format!("did you mean `{nearest}`?")),
+        let similarity = |name: &str| strsim::jaro(unknown, name);
+        match known.iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b))) {
+            Some(nearest) if similarity(nearest) > 0.8 => self.help(format!("did you mean `{nearest}`?")),
             Some(_) => self.help(format!("choose from `{}`", known.join("`, `"))),
             None => self,
         }

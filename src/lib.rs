@@ -51,28 +51,28 @@ pub mod cluster;
 pub mod coordinator;
 #[doc(hidden)]
 pub mod corpus;
-#[doc(hidden)]
-pub mod diagnostic;
+mod diagnostic;
 #[doc(hidden)]
 pub mod digest;
-#[doc(hidden)]
-pub mod doctor;
+mod doctor;
 #[doc(hidden)]
 pub mod ensemble;
+#[doc(hidden)]
+pub mod evaluation;
 #[doc(hidden)]
 pub mod manifest;
 #[doc(hidden)]
 pub mod model;
-#[doc(hidden)]
-pub mod optim;
-#[doc(hidden)]
-pub mod predict;
+mod optim;
+mod predict;
 #[doc(hidden)]
 pub mod pretrained;
 #[doc(hidden)]
 pub mod report;
 #[doc(hidden)]
 pub mod score;
+#[doc(hidden)]
+pub mod selection;
 #[doc(hidden)]
 pub mod store;
 #[doc(hidden)]

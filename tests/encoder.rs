@@ -128,7 +128,7 @@ fn the_gradient_of_soft_targets_is_the_mean_of_their_tags_gradients() {
 fn each_layer_down_moves_less_under_layer_decay() {
     let (exchange, reference) = (Exchange::new(Group::alone(), Device::Cpu).unwrap(), Reference::of("bert"));
     let settings =
-        Settings { learning_rate: 0.01, warmup: 0.0, layer_decay: 0.5, ..Recipe::Default.settings() };
+        Settings { learning_rate: 0.01.into(), warmup: 0.0, layer_decay: 0.5, ..Recipe::Default.settings() };
     let before = reference.tagger(Kernels::Native);
     let mut stepper =
         Stepper::new(reference.tagger(Kernels::Native), &settings, 1, &exchange, StepOptions::default())
@@ -164,7 +164,7 @@ fn logits_gradients_and_ten_steps_match_transformers() {
         let sequences = reference.sequences();
         let logits = |tagger: &Tagger| all_logits(tagger, sequences.iter().map(|sequence| sequence.ids));
         let settings = Settings {
-            learning_rate: 1e-3,
+            learning_rate: 1e-3.into(),
             warmup: 2.0,
             weight_decay: 0.1,
             adam_epsilon: 1e-6,
@@ -224,7 +224,7 @@ fn in_bf16_the_masters_keep_updates_too_small_for_bf16() {
     let gain = Parameter::Weight(medspan::pretrained::Module::EmbeddingNorm);
     let before = tagger.extract(tagger.master(), gain).unwrap();
 
-    let settings = Settings { learning_rate: 1e-5, warmup: 0.0, ..Recipe::Default.settings() };
+    let settings = Settings { learning_rate: 1e-5.into(), warmup: 0.0, ..Recipe::Default.settings() };
     let mut stepper = Stepper::new(tagger, &settings, 1, &exchange, StepOptions::default()).unwrap();
     let _ = stepper.step(0, &reference.sequences()).unwrap();
     // Adam's first step moves each weight by the rate. Near 1, bf16 counts in steps of 0.004.

@@ -5,13 +5,14 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
-use super::experiment::Experiment;
+use super::experiment::ExperimentArgs;
 use super::reading::Reading;
 use super::score::{GoldFile, print, seed};
 use crate::diagnostic::Diagnostic;
 use crate::manifest::DICTIONARY;
-use crate::report::{self, Answers, Results, System};
+use crate::report;
 use crate::score::{self, Comparison};
+use crate::selection::{Answers, Selector, StoredEnsemble};
 use crate::store::{self, Plan};
 
 #[derive(clap::Args)]
@@ -21,7 +22,7 @@ use crate::store::{self, Plan};
 }))]
 pub struct Compare {
     #[command(flatten)]
-    experiment: Experiment,
+    experiment: ExperimentArgs,
     /// A file of predictions, or with a manifest the name of a table's row
     a: String,
     /// Another, whose F1 is subtracted from A's
@@ -53,11 +54,9 @@ impl Compare {
     }
 
     fn files(&self) -> Result<Comparison> {
-        let Experiment { manifest: path, store, results, data_dir, set } = &self.experiment;
+        let ExperimentArgs { manifest: path, options } = &self.experiment;
         ensure!(
-            self.split.is_none()
-                && set.is_empty()
-                && [store, results, data_dir].iter().all(|dir| dir.is_none()),
+            self.split.is_none() && *options == Default::default(),
             "--split, --store, --results, --data-dir and --set go with a manifest, and {} is not a .toml file",
             path.display()
         );
@@ -68,9 +67,9 @@ impl Compare {
 
     fn systems(&self) -> Result<Comparison> {
         let (store, plan) = self.experiment.open()?.stored_plan()?;
-        let results = report::evaluate(&store, &plan)?;
+        let selector = Selector::new(&store, &plan)?;
         let on_test = self.split == Some(Split::Test);
-        let (a, b) = (Side::named(&self.a, &results, &plan)?, Side::named(&self.b, &results, &plan)?);
+        let (a, b) = (Side::named(&self.a, &selector)?, Side::named(&self.b, &selector)?);
         if !on_test && (a.held_out(&plan).is_none() || a.held_out(&plan) != b.held_out(&plan)) {
             let problem = format!("\"{}\" and \"{}\" have no held-out texts in common", self.a, self.b);
             return Err(Diagnostic::new(problem)
@@ -88,7 +87,7 @@ impl Compare {
                     .map(|of| of.answers(&store, of.labelled_test(name, &store, &plan)?))
                     .collect();
             }
-            if results.ensemble(name).is_some_and(|ensemble| ensemble.cross_validated.is_some()) {
+            if plan.ensembles.iter().any(|ensemble| ensemble.name == name && ensemble.search.is_some()) {
                 tracing::warn!("the weights of \"{name}\" were searched on these texts, which favours it");
             }
             systems.iter().map(|system| system.held_out_answers(&store)).collect()
@@ -103,22 +102,27 @@ impl Compare {
 /// What a name stands for.
 enum Side<'a> {
     /// One, or the runs of several seeds.
-    Systems(Vec<System<'a>>),
+    Systems(Vec<StoredEnsemble<'a>>),
     Dictionary,
 }
 
 impl<'a> Side<'a> {
-    fn named(name: &str, results: &Results, plan: &'a Plan) -> Result<Self> {
+    fn named(name: &str, selector: &Selector<'a>) -> Result<Self> {
+        let plan = selector.plan;
         if name == DICTIONARY && plan.dictionary.is_some() {
             return Ok(Self::Dictionary);
         }
-        let names = results.seeds(name).map_or(vec![name.to_owned()], |seeds| seeds.runs.clone());
-        names.iter().map(|name| System::named(name, results, plan)).try_collect().map(Self::Systems)
+        let seeds = plan.runs.iter().filter(|run| run.spec.over_seeds.as_deref() == Some(name));
+        let mut names = seeds.map(|run| &*run.spec.name).collect_vec();
+        if names.is_empty() || plan.names().contains(name) {
+            names = vec![name];
+        }
+        names.iter().map(|name| selector.named(name)).try_collect().map(Self::Systems)
     }
 
     fn held_out(&self, plan: &'a Plan) -> Option<Vec<&'a store::Split>> {
         match self {
-            Self::Systems(systems) => systems.iter().map(System::held_out).all_equal_value().ok()?,
+            Self::Systems(systems) => systems.iter().map(StoredEnsemble::held_out).all_equal_value().ok()?,
             Self::Dictionary => Some(vec![&plan.dev]),
         }
     }

@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
 
 use super::log::BARS;
-use crate::coordinator::{Event, Outlook, Standing};
+use crate::coordinator::{Estimate, Eta, Event};
 use crate::report::time;
 use crate::store::{EpochRecord, Progress};
 
@@ -51,10 +51,10 @@ impl Display {
         self.logged = Instant::now();
     }
 
-    /// Shows news of the run or experiment `name`. The manifest allows no control character in one.
+    /// Shows an event of the run or experiment `name`. The manifest allows no control character in one.
     pub fn show(&mut self, name: &str, event: Event) {
         match (event, &self.bar) {
-            (Event::Queued(outlook), _) => self.watch(name.to_owned(), outlook),
+            (Event::Queued(eta), _) => self.watch(name.to_owned(), eta),
             (Event::Training { step, .. }, Some(bar)) => {
                 if step > 0 {
                     tracing::info!("{name}: resumed from step {step}");
@@ -79,12 +79,8 @@ impl Display {
                 // Epochs are worth a line each, unless they fly by.
                 let ended = std::mem::replace(&mut self.epochs, progress.epochs.len()) < self.epochs;
                 if self.logged.elapsed() >= if ended { LOG_EVERY / 6 } else { LOG_EVERY } {
-                    self.log(&format!(
-                        "{name}: step {}/{}, {}",
-                        progress.step,
-                        progress.steps,
-                        describe(progress)
-                    ));
+                    let Progress { step, steps, .. } = progress;
+                    self.log(&format!("{name}: step {step}/{steps}, {}", describe(progress)));
                 }
             }
             (Event::Trained(record), bar) => {
@@ -101,7 +97,7 @@ impl Display {
     }
 
     /// Has a thread of its own, because rank 0 may be idle while other groups train.
-    fn watch(&mut self, name: String, mut outlook: Outlook) {
+    fn watch(&mut self, name: String, mut eta: Box<Eta>) {
         let bar = self
             .bar
             .as_ref()
@@ -110,15 +106,15 @@ impl Display {
         let thread = thread::spawn(move || {
             let mut gap = if bar.is_some() { Duration::ZERO } else { LOG_EVERY };
             while stopped.recv_timeout(gap) == Err(RecvTimeoutError::Timeout) {
-                let standing = outlook.look();
+                let estimate = eta.estimate();
                 match &bar {
-                    _ if standing.runs == 0 => break,
+                    _ if estimate.runs == 0 => break,
                     Some(bar) => {
                         gap = LOOK_EVERY;
-                        bar.set_position((standing.share_done * FULL as f64) as u64);
-                        bar.set_message(describe_job(&standing));
+                        bar.set_position((estimate.share_done * FULL as f64) as u64);
+                        bar.set_message(describe_job(&estimate));
                     }
-                    None => tracing::info!("{name}: {}", describe_job(&standing)),
+                    None => tracing::info!("{name}: {}", describe_job(&estimate)),
                 }
             }
             bar.iter().for_each(ProgressBar::finish_and_clear);
@@ -152,7 +148,7 @@ fn describe(progress: &Progress) -> String {
     format!("{left} left, loss {loss:.4}{last}, {texts_per_second:.0} texts/s")
 }
 
-fn describe_job(&Standing { runs, trained, failed, seconds_left, .. }: &Standing) -> String {
+fn describe_job(&Estimate { runs, trained, failed, seconds_left, .. }: &Estimate) -> String {
     let left = seconds_left
         .filter(|_| trained + failed < runs)
         .map(|seconds| format!("about {} left", time(seconds)));

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::compare::Split;
-use super::experiment::Experiment;
+use super::experiment::ExperimentArgs;
 use crate::diagnostic::Diagnostic;
 use crate::{atomic, coordinator};
 
 #[derive(clap::Args)]
 pub struct Errors {
     #[command(flatten)]
-    experiment: Experiment,
+    experiment: ExperimentArgs,
     /// A run, ensemble or cascade, as the tables name it
     name: String,
     /// The texts to show
@@ -39,7 +39,7 @@ impl Errors {
         }
         let (store, plan) = opened.stored_plan()?;
         let on_test = self.split == Split::Test;
-        let page = coordinator::errors_page(&opened.manifest, &store, &plan, &self.name, on_test)?;
+        let page = coordinator::error_page(&opened.manifest, &store, &plan, &self.name, on_test)?;
         let name = format!("{}.{}.html", self.name, if on_test { "test" } else { "dev" });
         let output = self.output.unwrap_or_else(|| store.errors(&plan.name).join(name));
         atomic::write(&output, page.as_bytes())?;

@@ -9,10 +9,17 @@ use crate::manifest::{Manifest, Overrides};
 use crate::store::{Plan, Store};
 
 #[derive(Clone, Debug, clap::Args)]
-pub struct Experiment {
+pub struct ExperimentArgs {
     /// The experiment's TOML file
     #[arg(value_hint = clap::ValueHint::FilePath)]
     pub manifest: PathBuf,
+    #[command(flatten)]
+    pub options: ManifestOptions,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
+#[group(requires = "manifest")]
+pub struct ManifestOptions {
     /// The folder of trained runs [default: `store` beside the manifest]
     #[arg(long, value_name = "DIR")]
     pub store: Option<PathBuf>,
@@ -36,10 +43,16 @@ pub struct Opened {
     has_overrides: bool,
 }
 
-impl Experiment {
+impl ExperimentArgs {
     pub fn open(&self) -> Result<Opened> {
+        self.options.open(&self.manifest)
+    }
+}
+
+impl ManifestOptions {
+    pub fn open(&self, manifest: &Path) -> Result<Opened> {
         let overrides = Overrides { data_dir: self.data_dir.clone(), set: self.set.clone() };
-        let manifest = Manifest::read(&self.manifest, &overrides)?;
+        let manifest = Manifest::read(manifest, &overrides)?;
         let store = self.store.clone().unwrap_or_else(|| manifest.folder.join("store"));
         let results =
             self.results.clone().unwrap_or_else(|| manifest.folder.join("results").join(&manifest.name));

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::experiment::Experiment;
+use super::experiment::ExperimentArgs;
 use crate::coordinator;
 
 #[derive(clap::Args)]
 pub struct Export {
     #[command(flatten)]
-    experiment: Experiment,
+    experiment: ExperimentArgs,
     /// A run, ensemble or cascade, as the tables name it
     name: String,
     /// A new or empty folder

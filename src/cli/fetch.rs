@@ -5,14 +5,14 @@ use std::io::{self, Write};
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::experiment::Experiment;
+use super::experiment::ExperimentArgs;
 use crate::diagnostic::Diagnostic;
 use crate::pretrained::Pretrained;
 
 #[derive(clap::Args)]
 pub struct Fetch {
     #[command(flatten)]
-    experiment: Experiment,
+    experiment: ExperimentArgs,
 }
 
 impl Fetch {

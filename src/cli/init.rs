@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::schema;
 use crate::atomic;
 use crate::diagnostic::Diagnostic;
 
@@ -29,7 +28,7 @@ impl Init {
             ("train.tsv", include_str!("../../sample/train.tsv")),
             ("dev.tsv", include_str!("../../sample/dev.tsv")),
             ("test.tsv", include_str!("../../sample/test.tsv")),
-            (SCHEMA, &schema::text()),
+            (SCHEMA, &format!("{:#}\n", crate::manifest::schema())),
             (MANIFEST, &manifest),
         ];
         let names = files.iter().map(|(name, _)| name);

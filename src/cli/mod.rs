@@ -17,7 +17,6 @@ mod prune;
 mod reading;
 mod report;
 mod run;
-mod schema;
 mod score;
 mod status;
 mod tagging;
@@ -87,7 +86,7 @@ impl Command {
             Self::Inspect(command) => command.run(),
             Self::Fetch(command) => command.run(),
             Self::Prune(command) => command.run(),
-            Self::Schema => schema::run(),
+            Self::Schema => Ok(writeln!(io::stdout(), "{:#}", crate::manifest::schema())?),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "medspan", &mut script);

@@ -7,12 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::{Result, bail};
-use itertools::Itertools;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::display::Display;
-use super::experiment::Experiment;
+use super::experiment::ManifestOptions;
 use super::reading::Reading;
 use super::tagging::{Tagged, own_words};
 use crate::atomic;
@@ -21,7 +20,8 @@ use crate::corpus::{self, CharSpan, Document, Format, Mention, Posts, Writer};
 use crate::diagnostic::Diagnostic;
 use crate::predict::Model;
 use crate::report::time;
-use crate::report::{self, System};
+use crate::selection::Selector;
+use crate::store::PlannedRun;
 use crate::text::TagSet;
 
 #[derive(clap::Args)]
@@ -44,18 +44,8 @@ pub struct Predict {
     /// Take MODEL as the name of a run, ensemble or cascade of this experiment, with no export
     #[arg(long, value_name = "MANIFEST")]
     manifest: Option<PathBuf>,
-    /// The manifest's folder of trained runs [default: `store` beside it]
-    #[arg(long, value_name = "DIR", requires = "manifest")]
-    store: Option<PathBuf>,
-    /// The data folder that the manifest was run with
-    #[arg(long, value_name = "DIR", requires = "manifest")]
-    data_dir: Option<PathBuf>,
-    /// Accepted as by every command with a manifest, and not used
-    #[arg(long, value_name = "DIR", requires = "manifest")]
-    results: Option<PathBuf>,
-    /// A setting that the manifest was run with
-    #[arg(long, value_name = "KEY=VALUE", requires = "manifest")]
-    set: Vec<String>,
+    #[command(flatten)]
+    options: ManifestOptions,
     /// What to compute on
     #[arg(long, value_enum, default_value_t)]
     device: DeviceChoice,
@@ -64,7 +54,7 @@ pub struct Predict {
 }
 
 /// Posts to read, and where they go.
-struct Job {
+struct Input {
     posts: Posts,
     total: Option<u64>,
     format: Format,
@@ -74,12 +64,9 @@ impl Predict {
     pub fn run(self) -> Result<()> {
         cluster::launch(|world| {
             let device = Place::take(world, self.device)?.device();
-            let mut job = None;
-            if let Some(input) = &self.input {
-                world.lead(|| self.open(input).map(|opened| job = Some(opened)))?;
-            }
+            let job = world.on_leader(|| self.input.as_ref().map(|input| self.open(input)).transpose())?;
             let model = world.leader_first(|| self.load(device))?;
-            match (&self.text, job) {
+            match (&self.text, job.flatten()) {
                 (Some(text), _) => world.lead(|| show(text, &model.predict(&[text])?[0])),
                 (None, Some(job)) => self.write(&model, world, job),
                 (None, None) => model.predict_stream(world, std::iter::empty(), |_, _| Ok(())),
@@ -87,7 +74,7 @@ impl Predict {
         })
     }
 
-    fn open(&self, input: &Path) -> Result<Job> {
+    fn open(&self, input: &Path) -> Result<Input> {
         let model = self.manifest.as_deref().unwrap_or(Path::new(&self.model));
         corpus::check_not_input(&self.output, [input, model])?;
         let format = self.to.map_or_else(|| Format::of_output(&self.output), Ok)?;
@@ -97,7 +84,7 @@ impl Predict {
             );
         }
         let options = self.reading.options();
-        Ok(Job {
+        Ok(Input {
             total: corpus::count_posts(input, &options)?,
             posts: corpus::stream(input, &options)?,
             format,
@@ -105,28 +92,13 @@ impl Predict {
     }
 
     fn load(&self, device: tch::Device) -> Result<Model> {
-        let Some(manifest) = self.manifest.clone() else { return Model::load_on(&self.model, device) };
-        let (store, set) = (self.store.clone(), self.set.clone());
-        let experiment = Experiment {
-            manifest,
-            store,
-            set,
-            results: self.results.clone(),
-            data_dir: self.data_dir.clone(),
-        };
-        let (store, plan) = experiment.open()?.stored_plan()?;
-        let System { method, members, threshold, screen } =
-            System::named(&self.model, &report::evaluate(&store, &plan)?, &plan)?;
-        let runs = members.iter().map(|(_, run)| run).chain(screen.as_ref().map(|(_, run)| run));
-        let folders: Vec<String> =
-            runs.map(|run| store.model(&run.id).map(|folder| folder.display().to_string())).try_collect()?;
-        let runs = members.iter().zip(&folders).map(|((weight, _), folder)| (*weight, folder.as_str(), ""));
-        let screen =
-            screen.zip(folders.last()).map(|((threshold, _), folder)| (threshold, folder.as_str(), ""));
-        Model::of_runs(method, runs, threshold, screen, device)
+        let Some(manifest) = &self.manifest else { return Model::load_on(&self.model, device) };
+        let (store, plan) = self.options.open(manifest)?.stored_plan()?;
+        let folder = |run: &&PlannedRun| Ok((store.model(&run.id)?.display().to_string(), String::new()));
+        Model::of_runs(&Selector::new(&store, &plan)?.named(&self.model)?.try_map(folder)?, device)
     }
 
-    fn write(&self, model: &Model, world: &Group, Job { posts, total, format }: Job) -> Result<()> {
+    fn write(&self, model: &Model, world: &Group, Input { posts, total, format }: Input) -> Result<()> {
         let to_file = !corpus::is_standard_stream(&self.output);
         let signalled = if to_file { abandon_on_signal(&self.output)? } else { Arc::default() };
         let mut reshaped = 0;

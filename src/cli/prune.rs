@@ -7,7 +7,7 @@ use anyhow::Result;
 use indicatif::DecimalBytes;
 
 use super::display::columns;
-use super::experiment::Experiment;
+use super::experiment::ExperimentArgs;
 use crate::coordinator;
 use crate::digest::Digest;
 use crate::manifest::Precision;
@@ -16,7 +16,7 @@ use crate::store::{Plan, Store};
 #[derive(clap::Args)]
 pub struct Prune {
     #[command(flatten)]
-    experiment: Experiment,
+    experiment: ExperimentArgs,
     /// Remove them without asking
     #[arg(long)]
     yes: bool,
@@ -48,8 +48,9 @@ impl Prune {
         }
         let row = |run: &Digest| {
             let settings = store.run(run).ok().flatten().map(|record| record.settings);
-            let what = settings
-                .map(|was| format!("{}, rate {:e}, {} epochs", was.model, was.learning_rate, was.epochs));
+            let what = settings.map(|was| {
+                format!("{}, rate {:e}, {} epochs", was.model, was.learning_rate.planned(), was.epochs)
+            });
             [
                 run.to_string(),
                 what.unwrap_or_else(|| "unfinished".to_owned()),

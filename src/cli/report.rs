@@ -5,15 +5,16 @@ use std::io::{self, Write};
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::experiment::Experiment;
+use super::experiment::ExperimentArgs;
 use crate::diagnostic::Diagnostic;
 use crate::manifest::Systems;
-use crate::report;
+use crate::selection::Selector;
+use crate::{evaluation, report};
 
 #[derive(clap::Args)]
 pub struct Report {
     #[command(flatten)]
-    experiment: Experiment,
+    experiment: ExperimentArgs,
     /// Write nothing, and fail if the results folder differs from what the store gives
     #[arg(long)]
     check: bool,
@@ -30,8 +31,9 @@ impl Report {
             Ok(()) => plan.tables = opened.manifest.tables.clone(),
             Err(problem) => tracing::warn!("the tables are as they were last run: {}", problem.message),
         }
-        let evaluate = if self.check { report::evaluate_read_only } else { report::evaluate };
-        let results = evaluate(&store, &plan)?;
+        let mut selector = Selector::new(&store, &plan)?;
+        selector.fills_cache = !self.check;
+        let results = evaluation::evaluate(&selector)?;
         let (folder, files) = (&opened.results, report::render(&results, &plan)?);
         if !self.check {
             report::write(folder, &files)?;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::display::Display;
-use super::experiment::{Experiment, Opened};
+use super::experiment::{ExperimentArgs, Opened};
 use crate::cluster::{self, DeviceChoice, Interrupt};
 use crate::coordinator::{self, Options, Outcome};
 use crate::report;
@@ -19,7 +19,7 @@ const RUNS_FAILED: u8 = 3;
 #[derive(clap::Args)]
 pub struct Run {
     #[command(flatten)]
-    experiment: Experiment,
+    experiment: ExperimentArgs,
     /// What to train on
     #[arg(long, value_enum, default_value_t)]
     device: DeviceChoice,
@@ -75,7 +75,7 @@ impl Run {
                 ranks_per_run: self.ranks_per_run.0.map(NonZeroUsize::get),
                 only: self.only,
                 stall_limit: self.stall_limit,
-                tuning: StepOptions { graphs: self.cuda_graphs },
+                step: StepOptions { graphs: self.cuda_graphs },
             };
             let mut display = Display::new(world.size());
             let outcome = coordinator::run(world, manifest, &options, &interrupt, &mut |run, event| {

@@ -9,14 +9,15 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::display::{best_f1, columns};
-use super::experiment::Experiment;
-use crate::report::{self, Allowance, time};
-use crate::store::{Plan, PlannedRun, Store};
+use super::experiment::ExperimentArgs;
+use crate::report::time;
+use crate::selection::{RunState, Stage};
+use crate::store::{PlannedRun, Store};
 
 #[derive(clap::Args)]
 pub struct Status {
     #[command(flatten)]
-    experiment: Experiment,
+    experiment: ExperimentArgs,
     /// Keep the table up to date until no run is training
     #[arg(long, conflicts_with = "json")]
     watch: bool,
@@ -25,7 +26,7 @@ pub struct Status {
     json: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct RunStatus<'a> {
     name: &'a str,
     state: &'static str,
@@ -46,8 +47,8 @@ impl Status {
         let plan = opened.plan_in(&store)?;
         let statuses = || match &plan {
             Some(plan) => {
-                let runs = plan.runs.iter().zip(report::allowances(&store, plan)?);
-                runs.map(|(run, allowance)| RunStatus::of(run, allowance, plan, &store)).collect()
+                let runs = plan.runs.iter().zip(RunState::on_record(&store, plan)?);
+                Ok(runs.map(|(run, state)| RunStatus::of(run, state, &store)).collect())
             }
             None => anyhow::Ok(
                 manifest
@@ -82,43 +83,32 @@ impl Status {
 
 impl<'a> RunStatus<'a> {
     fn waiting(name: &'a str, epochs: u32) -> Self {
-        Self {
-            name,
-            state: "waiting",
-            epochs_done: 0,
-            epochs,
-            best_dev_f1: None,
-            train_texts_per_second: None,
-            seconds_left: None,
-            failure: None,
-        }
+        Self { name, state: "waiting", epochs, ..Self::default() }
     }
 
-    fn of(run: &'a PlannedRun, allowance: Allowance, plan: &Plan, store: &Store) -> Result<Self> {
+    fn of(run: &'a PlannedRun, state: RunState, store: &Store) -> Self {
         let mut status = Self::waiting(&run.spec.name, run.spec.settings.epochs);
-        let (progress, record) = (store.progress(&run.id), store.run(&run.id)?);
-        let is_dropped = progress.clone().and_then(|progress| allowance.at_drop(progress)).is_some();
-        status.failure = store.failure(&run.id)?.filter(|_| !is_dropped);
-        let mut splits = plan.test.iter().chain([&run.validation]);
-        let has_predicted = splits.all(|split| store.has_probabilities(&run.id, &split.texts));
-        status.state = match (&record, &progress) {
-            _ if status.failure.is_some() => "failed",
+        status.state = match state.stage() {
+            Stage::Dropped => "dropped",
+            _ if state.failure.is_some() => "failed",
             _ if store.is_claimed(&run.id) => RUNNING,
-            (Some(_), _) if has_predicted => "done",
-            (None, None) => status.state,
-            (None, _) if is_dropped => "dropped",
-            (None, Some(progress)) if allowance == Allowance::Until(progress.epochs.len()) => "paused",
+            Stage::Waiting => "waiting",
+            Stage::Paused => "paused",
+            _ if state.is_complete() => "done",
             _ => "interrupted",
         };
-        let finished = record.map(|record| (record.epochs, record.train_texts_per_second, None));
-        let under_way = progress
-            .map(|progress| (progress.epochs, progress.texts_per_second, Some(progress.seconds_left)));
-        if let Some((epochs, speed, left)) = finished.or(under_way) {
+        let has_ended = matches!(status.state, "dropped" | "failed");
+        status.failure = state.failure.filter(|_| status.state == "failed");
+        let finished = state.record.map(|record| (record.epochs, record.train_texts_per_second, None));
+        let under_way = || {
+            let progress = store.progress(&run.id)?;
+            Some((progress.epochs, progress.texts_per_second, Some(progress.seconds_left)))
+        };
+        if let Some((epochs, speed, left)) = finished.or_else(under_way) {
             (status.epochs_done, status.best_dev_f1) = (epochs.len(), best_f1(&epochs));
-            (status.train_texts_per_second, status.seconds_left) =
-                (Some(speed), left.filter(|_| status.failure.is_none() && !is_dropped));
+            (status.train_texts_per_second, status.seconds_left) = (Some(speed), left.filter(|_| !has_ended));
         }
-        Ok(status)
+        status
     }
 }
 

@@ -97,9 +97,13 @@ impl Group {
 
     /// Runs `work` on the leader and then on the rest, so that a download or an error happens once.
     pub fn leader_first<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
-        let mut done = None;
-        self.lead(|| work().map(|value| done = Some(value)))?;
-        self.agree(done.map_or_else(work, Ok))
+        self.agree(self.on_leader(&work)?.map_or_else(work, Ok))
+    }
+
+    /// Runs `work` on the leader, which alone gets its value. Every rank gets its error.
+    pub fn on_leader<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+        let mut kept = None;
+        self.lead(|| work().map(|value| kept = Some(value))).map(|()| kept)
     }
 
     /// Runs `work` on the leader alone, and gives every rank its value or its error.

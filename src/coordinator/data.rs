@@ -1,4 +1,4 @@
-//! An experiment's documents, and which of them each run trains and is judged on.
+//! An experiment's documents, and which of them each run trains and is validated on.
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use itertools::Itertools;
 
+use super::dictionary::DictionaryBaseline;
 use super::folds;
-use super::listed::Listed;
 use crate::corpus::{self, Corpus, Document};
 use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
@@ -17,7 +17,7 @@ use crate::text::TagSet;
 
 /// Some of the documents, by position, and the digests that name them in a store.
 #[derive(Clone)]
-pub struct Selection {
+pub struct Subset {
     pub texts: Vec<usize>,
     pub split: Split,
     /// How many of the texts have a mention.
@@ -27,20 +27,20 @@ pub struct Selection {
 pub struct Data {
     /// Train, dev, extra, test and unlabelled texts, end to end.
     pub documents: Vec<Document>,
-    pub train: Selection,
-    pub dev: Selection,
-    pub extra: Selection,
-    pub test: Option<Selection>,
-    /// Empty, like `taught`, unless some run has a teacher.
-    pub unlabelled: Selection,
-    /// What a teacher reads for its students: train, extra and the unlabelled texts.
-    pub taught: Selection,
-    pub listed: Option<Listed>,
+    pub train: Subset,
+    pub dev: Subset,
+    pub extra: Subset,
+    pub test: Option<Subset>,
+    /// Empty, like `distilled`, unless some run has a teacher.
+    pub unlabelled: Subset,
+    /// The texts that students learn from: train, extra and the unlabelled texts.
+    pub distilled: Subset,
+    pub dictionary: Option<DictionaryBaseline>,
     pub tags: TagSet,
     /// What the readers had to say of the files.
     notes: Vec<String>,
     /// The held-out parts for each way of folding that the manifest uses.
-    folds: Vec<((u32, FoldBy), Vec<Selection>)>,
+    folds: Vec<((u32, FoldBy), Vec<Subset>)>,
 }
 
 impl Data {
@@ -82,7 +82,7 @@ impl Data {
         let mut select = |corpus: Corpus| {
             let range: Range<usize> = documents.len()..documents.len() + corpus.documents.len();
             documents.extend(corpus.documents);
-            Selection::new(&documents, range.collect(), corpus.labelled)
+            Subset::new(&documents, range.collect(), corpus.labelled)
         };
         let (train, dev, extra) = (select(train), select(dev), select(extra));
         let test = (!files.test.is_empty()).then(|| select(Corpus { labelled: has_test_labels, ..test }));
@@ -96,9 +96,9 @@ impl Data {
             notes.extend(noted.iter().map(ToString::to_string));
         }
         let unlabelled = select(Corpus { documents: more, labelled: false });
-        let taught =
+        let distilled =
             [&train, &extra, &unlabelled].into_iter().filter(|_| has_student).flat_map(|part| &part.texts);
-        let taught = Selection::new(&documents, taught.copied().collect(), false);
+        let distilled = Subset::new(&documents, distilled.copied().collect(), false);
 
         // Labels found only in the test files stay out, as test labels must steer nothing.
         let labelled = [&train, &dev, &extra].into_iter().flat_map(|part| &part.texts);
@@ -108,11 +108,8 @@ impl Data {
         if train.texts.iter().chain(&extra.texts).all(|&text| documents[text].mentions.is_empty()) {
             bail!("the training data has no mentions to learn from");
         } else if tags.labels().len() > TagSet::MOST_LABELS {
-            bail!(
-                "the data has {} different labels, and the limit is {}",
-                tags.labels().len(),
-                TagSet::MOST_LABELS
-            );
+            let (found, most) = (tags.labels().len(), TagSet::MOST_LABELS);
+            bail!("the data has {found} different labels, and the limit is {most}");
         }
         let mut data = Self {
             documents,
@@ -121,13 +118,18 @@ impl Data {
             extra,
             test,
             unlabelled,
-            taught,
-            listed: None,
+            distilled,
+            dictionary: None,
             tags,
             notes,
             folds: Vec::new(),
         };
-        data.listed = files.lexicon.as_ref().map(|file| Listed::read(file, &data)).transpose()?;
+        if let Some(file) = &files.lexicon {
+            let test = data.test.as_ref().filter(|_| has_test_labels).map(|test| data.of(test));
+            let baseline =
+                DictionaryBaseline::read(file, data.tags.labels(), &data.of(&data.dev), test.as_deref());
+            data.dictionary = Some(baseline?);
+        }
         for run in &manifest.runs {
             data.prepare_folds(run, manifest.seed)
                 .map_err(|problem| problem.at(manifest.location(run, "folds")))?;
@@ -139,9 +141,8 @@ impl Data {
         let Some(way) = run.settings.folds.map(|count| (count, run.settings.fold_by)) else { return Ok(()) };
         if self.folds.iter().all(|(known, _)| *known != way) {
             let dealt = folds::deal(&self.get(self.pooled()), way.0, way.1, seed)?;
-            let held_out = |fold| {
-                Selection::new(&self.documents, dealt.iter().positions(|&to| to == fold).collect(), true)
-            };
+            let held_out =
+                |fold| Subset::new(&self.documents, dealt.iter().positions(|&to| to == fold).collect(), true);
             self.folds.push((way, (0..way.0).map(held_out).collect()));
         }
         Ok(())
@@ -153,8 +154,12 @@ impl Data {
     }
 
     /// The extra corpus, if there is one.
-    pub fn extra(&self) -> Option<&Selection> {
+    pub fn extra(&self) -> Option<&Subset> {
         (!self.extra.texts.is_empty()).then_some(&self.extra)
+    }
+
+    pub fn of(&self, subset: &Subset) -> Vec<&Document> {
+        self.get(subset.texts.iter().copied())
     }
 
     pub fn get(&self, texts: impl IntoIterator<Item = usize>) -> Vec<&Document> {
@@ -176,7 +181,7 @@ impl Data {
     }
 
     /// The texts on which `run`'s checkpoint is chosen.
-    pub fn validation(&self, run: &RunSpec) -> &Selection {
+    pub fn validation(&self, run: &RunSpec) -> &Subset {
         let Part::Fold(fold) = run.part else { return &self.dev };
         let way = run.settings.folds.map(|count| (count, run.settings.fold_by));
         &self.folds.iter().find(|(known, _)| Some(*known) == way).expect("`read` dealt every run's folds").1
@@ -184,39 +189,36 @@ impl Data {
     }
 
     /// The texts that `run` stores its probabilities for.
-    pub fn predicted(&self, run: &RunSpec) -> impl Iterator<Item = &Selection> {
+    pub fn predicted(&self, run: &RunSpec) -> impl Iterator<Item = &Subset> {
         [self.validation(run)].into_iter().chain(&self.test)
     }
 
     /// Stores the gold mentions of everything that is scored, and the lexicon's.
     pub fn save_gold(&self, store: &Store) -> Result<()> {
-        self.listed.iter().try_for_each(|listed| listed.save(store))?;
+        self.dictionary.iter().try_for_each(|dictionary| dictionary.save(store))?;
         let scored = self.folds.iter().flat_map(|(_, parts)| parts).chain([&self.dev]).chain(&self.test);
         let mut labelled = scored.filter(|part| part.split.gold.is_some());
-        labelled.try_for_each(|part| store.save_gold(&Gold::of(&self.get(part.texts.iter().copied()))))
+        labelled.try_for_each(|part| store.save_gold(&Gold::of(&self.of(part))))
     }
 
     /// What a user should know before trusting the scores.
     pub fn warnings(&self) -> Vec<String> {
-        let part = |selection: &Selection| {
-            selection
-                .texts
-                .first()
-                .map_or(&[][..], |&first| &self.documents[first..][..selection.texts.len()])
+        let part = |subset: &Subset| {
+            subset.texts.first().map_or(&[][..], |&first| &self.documents[first..][..subset.texts.len()])
         };
         let mut warnings = self.notes.clone();
-        let judged = [("dev", Some(&self.dev)), ("test", self.test.as_ref())];
+        let scored = [("dev", Some(&self.dev)), ("test", self.test.as_ref())];
         let trained = [
             ("train", &self.train),
             ("extra", &self.extra),
             ("dev", &self.dev),
             ("unlabelled", &self.unlabelled),
         ];
-        for ((name, judged), (source, trained)) in judged.into_iter().cartesian_product(trained) {
+        for ((name, scored), (source, trained)) in scored.into_iter().cartesian_product(trained) {
             let matters = source != "dev" || (name == "test" && !self.folds.is_empty());
-            let shared = judged
+            let shared = scored
                 .filter(|_| matters)
-                .map_or(0, |judged| corpus::shared_texts(part(trained), part(judged)));
+                .map_or(0, |scored| corpus::shared_texts(part(trained), part(scored)));
             if shared > 0 {
                 warnings.push(format!(
                     "{name} shares {shared} of its texts with {source}, which flatters its scores"
@@ -245,7 +247,7 @@ impl Data {
     }
 }
 
-impl Selection {
+impl Subset {
     fn new(documents: &[Document], texts: Vec<usize>, labelled: bool) -> Self {
         let chosen: Vec<&Document> = texts.iter().map(|&text| &documents[text]).collect();
         let split = Split {

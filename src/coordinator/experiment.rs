@@ -1,39 +1,23 @@
 //! A manifest with its data and models checked, and the ids that follow from their contents.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use anyhow::Result;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::bases::Bases;
-use super::data::{Data, Selection};
-use super::listed::Listed;
+use super::base_models::BaseModels;
+use super::data::{Data, Subset};
+use super::dictionary::DictionaryBaseline;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::digest::Digest;
 use crate::manifest::{Manifest, Part, Precision, RunSpec};
 use crate::store::{Plan, PlannedRun, Store};
 
-/// Settings that stay out of a run's id. What the first three name goes in instead, a recipe has been
-/// replaced by its settings, the texts that folding yields go in, and the last three change only how
-/// or whether a run is carried out.
-const NOT_IN_ID: [&str; 10] = [
-    "model",
-    "tokenizer",
-    "teacher",
-    "recipe",
-    "folds",
-    "fold_by",
-    "bootstraps",
-    "token_budget",
-    "save_every_seconds",
-    "halving",
-];
-
 pub struct Experiment {
     pub manifest: Manifest,
     pub(super) data: Data,
-    pub(super) bases: Bases,
+    pub(super) models: BaseModels,
 }
 
 /// Bytes that runs will take.
@@ -48,7 +32,7 @@ pub struct Disk {
 impl Experiment {
     /// Reads the data and finds the models, downloading those that are not cached.
     pub fn prepare(manifest: Manifest) -> Result<Self> {
-        Ok(Self { data: Data::read(&manifest)?, bases: Bases::locate(&manifest)?, manifest })
+        Ok(Self { data: Data::read(&manifest)?, models: BaseModels::locate(&manifest)?, manifest })
     }
 
     pub fn warnings(&self) -> Vec<String> {
@@ -62,7 +46,7 @@ impl Experiment {
             if spec.settings.precision == Precision::Auto {
                 spec.settings.precision = auto;
             }
-            spec.settings.fit_rate(self.bases.of(&spec.settings).weights(self.data.tags.count()).1);
+            spec.settings.fit_rate(self.models.of(&spec.settings).weights(self.data.tags.count()).1);
             spec
         };
         let specs = self.manifest.runs.iter().map(resolved).collect_vec();
@@ -70,7 +54,7 @@ impl Experiment {
         let teachers: HashMap<_, _> = teachers.map(|name| (name, self.teacher_id(name, &specs))).collect();
         let plan_run = |spec: &RunSpec| {
             let revision =
-                self.bases.of(&spec.settings).pretrained().ok().and_then(|base| base.revision.clone());
+                self.models.of(&spec.settings).pretrained().ok().and_then(|base| base.revision.clone());
             PlannedRun {
                 id: self.id(spec, spec.settings.teacher.as_ref().map(|name| &teachers[name])),
                 revision,
@@ -90,23 +74,21 @@ impl Experiment {
             runs: specs.iter().map(plan_run).collect(),
             ensembles: ensembles.clone(),
             tables: tables.clone(),
-            dictionary: self.data.listed.as_ref().map(Listed::matches),
+            dictionary: self.data.dictionary.as_ref().map(DictionaryBaseline::matches),
         }
     }
 
     fn id(&self, run: &RunSpec, teacher: Option<&Digest>) -> Digest {
-        let settings =
-            run.settings.hashed().into_iter().filter(|(key, _)| !NOT_IN_ID.contains(&key.as_str()));
-        let Data { train, dev, extra, listed, unlabelled, .. } = &self.data;
+        let Data { train, dev, extra, dictionary, unlabelled, .. } = &self.data;
         let mut inputs = json!({
-            "settings": settings.collect::<BTreeMap<_, _>>(),
-            "base": self.bases.of(&run.settings).digest,
+            "settings": run.settings.in_id(),
+            "base": self.models.of(&run.settings).digest,
             "data": [train.split, dev.split, extra.split],
             "validation": self.data.validation(run).split,
             "bootstrap": if let Part::Bootstrap(number) = run.part { Some(number) } else { None },
         });
-        if let Some(listed) = listed.as_ref().filter(|_| run.settings.uses_lexicon()) {
-            inputs["lexicon"] = json!(listed.digest);
+        if let Some(dictionary) = dictionary.as_ref().filter(|_| run.settings.uses_lexicon()) {
+            inputs["lexicon"] = json!(dictionary.digest);
         }
         if let Some(teacher) = teacher {
             inputs["teacher"] = json!([teacher, unlabelled.split.texts]);
@@ -114,7 +96,7 @@ impl Experiment {
         Digest::of(&inputs)
     }
 
-    /// Hashes all that settles a teacher's members and their weights, and no name.
+    /// Hashes everything that decides a teacher's members and their weights. Names are left out.
     fn teacher_id(&self, name: &str, runs: &[RunSpec]) -> Digest {
         let teacher = self.manifest.systems().named(name).expect("the manifest's reader found it");
         let by_name: HashMap<_, _> = runs.iter().map(|run| (&run.name, run)).collect();
@@ -135,7 +117,7 @@ impl Experiment {
         for run in unfinished
             .unique_by(|run| (&run.settings.model, &run.settings.tokenizer, run.settings.max_length))
         {
-            let base = self.bases.of(&run.settings);
+            let base = self.models.of(&run.settings);
             if let Err(error) = base
                 .pretrained()
                 .and_then(|pretrained| pretrained.weights())
@@ -153,7 +135,7 @@ impl Experiment {
     pub fn training_texts(&self, run: &RunSpec) -> usize {
         let (Data { train, dev, extra, unlabelled, .. }, settings) = (&self.data, &run.settings);
         let count =
-            |of: fn(&Selection) -> usize| of(train) + of(dev) + of(extra) - of(self.data.validation(run));
+            |of: fn(&Subset) -> usize| of(train) + of(dev) + of(extra) - of(self.data.validation(run));
         let (all, with) = (count(|part| part.texts.len()), count(|part| part.with_mention));
         let more = if settings.teacher.is_some() { unlabelled.texts.len() } else { 0 };
         with + settings.sampled(with, all + more - with)
@@ -161,7 +143,7 @@ impl Experiment {
 
     /// In proportion to the time that `run` takes.
     pub(super) fn cost(&self, run: &RunSpec) -> f64 {
-        let (_, weights) = self.bases.of(&run.settings).weights(self.data.tags.count());
+        let (_, weights) = self.models.of(&run.settings).weights(self.data.tags.count());
         weights as f64 * self.training_texts(run) as f64 * f64::from(run.settings.epochs)
     }
 
@@ -172,7 +154,7 @@ impl Experiment {
         let words: Vec<u64> =
             self.data.documents.iter().map(|document| document.text.len() as u64 / 3 + 1).collect();
         runs.into_iter().fold(Disk::default(), |disk, run| {
-            let (tables, rest) = self.bases.of(&run.settings).weights(tags);
+            let (tables, rest) = self.models.of(&run.settings).weights(tags);
             let predicted: u64 =
                 self.data.predicted(run).flat_map(|part| &part.texts).map(|&text| words[text]).sum();
             let model = 4 * (tables + rest);

@@ -1,22 +1,23 @@
 //! From a manifest to results: plan the runs, hand them to groups of ranks, then write the tables.
 
-mod agenda;
-mod bases;
+mod base_models;
 mod data;
-mod errors;
+mod dictionary;
+mod dispatch;
+mod error_analysis;
+mod eta;
 mod experiment;
 mod export;
 mod folds;
+mod graph;
 mod job;
-mod listed;
-mod outlook;
 mod publish;
 mod schedule;
-mod task;
+mod worker;
 
-pub use errors::errors_page;
+pub use error_analysis::error_page;
+pub use eta::{Estimate, Eta};
 pub use experiment::Experiment;
 pub use export::export;
 pub use job::{Options, Outcome, run};
-pub use outlook::{Outlook, Standing};
-pub use task::Event;
+pub use worker::Event;

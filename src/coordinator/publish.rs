@@ -7,25 +7,32 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::Experiment;
-use super::data::Selection;
+use super::data::Subset;
 use crate::corpus::{self, Document, Format};
 use crate::digest::Digest;
-use crate::report::{self, Results, System};
+use crate::evaluation::{self, Results};
+use crate::selection::{Selector, StoredEnsemble};
 use crate::store::{Lock, Plan, Store, read_json, write_json};
-use crate::{atomic, ensemble};
+use crate::{atomic, report};
 
 pub(super) fn publish(experiment: &Experiment, plan: &Plan, store: &Store, folder: &Path) -> Result<Results> {
     // With this held, any half-written file is a killed job's.
     let _lock = Lock::wait(&store.publishing_lock(&plan.name))?;
     tracing::debug!("scoring runs and ensembles");
-    let results = report::evaluate(store, plan)?;
+    let selector = Selector::new(store, plan)?;
+    let results = evaluation::evaluate(&selector)?;
     tracing::debug!("writing tables");
     atomic::remove_partials(folder)?;
     report::write(folder, &report::render(&results, plan)?)?;
     if let Some(test) = &experiment.data.test {
-        let systems =
-            results.names().filter_map(|name| Some((name, System::named(name, &results, plan).ok()?)));
-        write_submissions(experiment, test, &Vec::from_iter(systems), store, &store.submissions(&plan.name))?;
+        let systems = plan.names().filter_map(|name| Some((name, selector.named(name).ok()?)));
+        write_submissions(
+            experiment,
+            test,
+            &Vec::from_iter(systems),
+            &selector,
+            &store.submissions(&plan.name),
+        )?;
     } else {
         atomic::remove(&store.submissions(&plan.name))?;
     }
@@ -37,21 +44,19 @@ pub(super) fn publish(experiment: &Experiment, plan: &Plan, store: &Store, folde
 /// from, so that a current file is not written again and an outdated one does not linger.
 fn write_submissions(
     experiment: &Experiment,
-    test: &Selection,
-    systems: &[(&str, System)],
-    store: &Store,
+    test: &Subset,
+    systems: &[(&str, StoredEnsemble)],
+    selector: &Selector,
     folder: &Path,
 ) -> Result<()> {
-    let (documents, texts) = (experiment.data.get(test.texts.iter().copied()), &test.split.texts);
+    let store = selector.store;
+    let (documents, texts) = (experiment.data.of(test), &test.split.texts);
     let columns = Digest::of(&Vec::from_iter(
         documents.iter().map(|document| (&document.id, &document.user, &document.created_at)),
     ));
     let ready = systems.iter().filter(|(_, system)| system.has_predicted(store, texts));
-    let source = |system: &System| {
-        // A run that was removed and trained again has the same id, but another record.
-        let runs = Vec::from_iter(system.runs().map(|run| (&run.id, store.run(&run.id).ok())));
-        Digest::of(&(system.rule(), runs, texts, &columns))
-    };
+    let source =
+        |system: &StoredEnsemble| Digest::of(&(system.rule(), selector.trainings(system), texts, &columns));
     let wanted: BTreeMap<String, Digest> =
         ready.clone().map(|(name, system)| (name.to_string(), source(system))).collect();
 
@@ -72,10 +77,10 @@ fn write_submissions(
     atomic::remove_partials(folder)?;
     write_json(&index, &current)?;
     for (name, system) in ready.filter(|(name, _)| !current.contains_key(*name)) {
-        let found = system.predict(store, texts)?;
+        let found = system.mentions(store, texts)?;
         corpus::write_to(&file(name), Some(Format::Tsv), |writer| {
             writer.declare_labels(experiment.data.tags.labels());
-            for (document, mentions) in documents.iter().zip(ensemble::mentions(found)) {
+            for (document, mentions) in documents.iter().zip(found) {
                 writer.write(&Document { mentions, ..(*document).clone() }, None)?;
             }
             Ok(())

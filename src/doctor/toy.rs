@@ -58,7 +58,7 @@ impl Toy {
         };
         let tagger = Tagger::new(&architecture, TAGS, self.compute, |_| true, fill)?;
         let settings =
-            Settings { learning_rate: 5e-3, token_budget: Some(256), ..Recipe::Default.settings() };
+            Settings { learning_rate: 5e-3.into(), token_budget: Some(256), ..Recipe::Default.settings() };
         Stepper::new(tagger, &settings, steps, exchange, self.options)
     }
 }

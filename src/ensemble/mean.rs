@@ -6,21 +6,14 @@ use super::Predictions;
 use crate::corpus::Mention;
 use crate::text::{Decoder, WordProbabilities};
 
-/// Also the decoders' mean. Every weight must be above 0.
-pub fn blend(members: &[(f64, &WordProbabilities)]) -> Result<WordProbabilities> {
+/// The weighted mean of the probabilities, and of their decoders. Every weight must be above 0.
+pub(super) fn blend(members: &[(f64, &WordProbabilities)]) -> Result<WordProbabilities> {
     let (weights, members): (Vec<f64>, Vec<&WordProbabilities>) = members.iter().copied().unzip();
     check_alike(&members)?;
-    let (WordProbabilities { tags, bounds, words, .. }, shares) = (members[0], shares(&weights));
-    let mut values = Vec::new();
-    mix(&shares, members.iter().map(|member| &member.values[..]), &mut values);
-    let decoder = Decoder::mixed(&shares, members.iter().map(|member| member.decoder));
-    Ok(WordProbabilities {
-        tags: tags.clone(),
-        bounds: bounds.clone(),
-        words: words.clone(),
-        values,
-        decoder,
-    })
+    let (mut mean, shares) = (members[0].clone(), shares(&weights));
+    mix(&shares, members.iter().map(|member| &member.values[..]), &mut mean.values);
+    mean.decoder = Decoder::mixed(&shares, members.iter().map(|member| member.decoder));
+    Ok(mean)
 }
 
 pub(super) fn mean(members: &[(f64, &WordProbabilities)]) -> Result<Predictions> {

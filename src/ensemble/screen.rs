@@ -4,21 +4,24 @@ use itertools::Itertools;
 
 use crate::text::WordProbabilities;
 
-/// New texts will hold mentions that the screen likes less than any it has been tried on.
+/// The threshold is lowered by this factor, since new texts will have mentions that score lower than any on dev.
 const MARGIN: f32 = 0.5;
 
-/// Whether the screen passes each text on.
-pub fn passes(screen: &WordProbabilities, threshold: f32) -> impl Iterator<Item = bool> {
-    (0..screen.texts()).map(move |text| screen.mention_probability(text) >= threshold)
+/// The positions of the texts that the screen passes on.
+pub fn passed(screen: &WordProbabilities, threshold: f32) -> Vec<usize> {
+    (0..screen.texts()).filter(|&text| screen.mention_probability(text) >= threshold).collect()
 }
 
-/// A threshold that passes at least `recall` of the mentions, of which each text has so many.
+/// A threshold that passes at least `recall` of the mentions. `mentions` has each text's count of them.
 ///
 /// With none to go by, it passes every text.
 pub fn screen_threshold(screen: &WordProbabilities, mentions: &[usize], recall: f64) -> f32 {
-    let alarms = mentions.iter().enumerate().flat_map(|(text, &count)| std::iter::repeat_n(text, count));
-    let alarms =
-        alarms.map(|text| screen.mention_probability(text)).sorted_by(|a, b| b.total_cmp(a)).collect_vec();
-    let needed = (recall * alarms.len() as f64).ceil() as usize;
-    alarms[..needed].last().map_or(0.0, |lowest| lowest * MARGIN)
+    let probabilities =
+        mentions.iter().enumerate().flat_map(|(text, &count)| std::iter::repeat_n(text, count));
+    let probabilities = probabilities
+        .map(|text| screen.mention_probability(text))
+        .sorted_by(|a, b| b.total_cmp(a))
+        .collect_vec();
+    let needed = (recall * probabilities.len() as f64).ceil() as usize;
+    probabilities[..needed].last().map_or(0.0, |lowest| lowest * MARGIN)
 }

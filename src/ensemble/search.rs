@@ -12,11 +12,11 @@ use itertools::Itertools;
 use rand::Rng;
 use rand::seq::SliceRandom;
 
+use super::Ensemble;
 use super::mean::{check_alike, mix, shares};
-use super::{combine, mentions};
 use crate::corpus::Mention;
 use crate::digest::stream;
-use crate::manifest::{Method, Search};
+use crate::manifest::Search;
 use crate::score::Counts;
 use crate::text::{Decoder, Tag, WordProbabilities};
 
@@ -39,13 +39,14 @@ impl Found {
     /// Each text's mentions under weights that were searched without it.
     pub fn cross_validated(
         &self,
-        members: &[&WordProbabilities],
+        ensemble: &Ensemble<WordProbabilities>,
         parts: &[usize],
     ) -> Result<Vec<Vec<Mention>>> {
         let mut held_out = vec![Vec::new(); parts.len()];
         for weights in self.without_part.iter().dedup() {
-            let weighted = weights.iter().copied().zip(members.iter().copied()).collect_vec();
-            for (text, mentions) in mentions(combine(Method::Weighted, &weighted)?).into_iter().enumerate() {
+            let members = weights.iter().copied().zip(ensemble.members.iter().map(|member| &member.model));
+            let found = ensemble.with(members, ensemble.screen.as_ref()).decode()?;
+            for (text, mentions) in found.into_iter().enumerate() {
                 if self.without_part[parts[text]] == *weights {
                     held_out[text] = mentions;
                 }
@@ -94,11 +95,11 @@ pub fn search(
         members.first().is_some_and(|member| member.texts() == gold.len()),
         "members predicted on other texts"
     );
-    let mut contest = Contest::new(members, gold, parts);
+    let mut scorer = Scorer::new(members, gold, parts);
     // The last place is for all the texts, since no part has its number.
     let mut best: [_; PARTS + 1] = array::from_fn(|_| (-1.0, Vec::new()));
     for weights in trials {
-        let counts = contest.counts(&shares(&weights));
+        let counts = scorer.counts(&shares(&weights));
         for (left_out, best) in best.iter_mut().enumerate() {
             let f1 =
                 (0..PARTS).filter(|&part| part != left_out).map(|part| counts[part]).sum::<Counts>().f1();
@@ -112,38 +113,28 @@ pub fn search(
     Ok(Found { weights, without_part })
 }
 
-/// The texts whose mentions depend on the weights, and the counts of all the others.
-struct Contest<'a> {
+/// Scores trials. It keeps the texts whose mentions depend on the weights, and the counts of all the others.
+#[derive(Default)]
+struct Scorer<'a> {
     settled: [Counts; PARTS],
-    texts: Vec<Contested<'a>>,
+    texts: Vec<Disputed<'a>>,
     /// Each member's probabilities for `texts`, less the words that can neither be in a mention nor part two.
     members: Vec<WordProbabilities>,
     mixed: Vec<f32>,
     tags: Vec<Tag>,
 }
 
-struct Contested<'a> {
+struct Disputed<'a> {
     gold: &'a [Mention],
     part: usize,
     remembered: HashMap<Vec<Tag>, Counts>,
 }
 
-impl<'a> Contest<'a> {
+impl<'a> Scorer<'a> {
     fn new(members: &[&WordProbabilities], gold: &'a [Vec<Mention>], parts: &[usize]) -> Self {
         let (first, width) = (members[0], members[0].tags.count());
-        let mut contest = Self {
-            settled: Default::default(),
-            texts: Vec::new(),
-            members: members
-                .iter()
-                .map(|member| WordProbabilities {
-                    decoder: member.decoder,
-                    ..WordProbabilities::new(first.tags.clone())
-                })
-                .collect(),
-            mixed: Vec::new(),
-            tags: Vec::new(),
-        };
+        let emptied = members.iter().map(|member| member.select(&[]));
+        let mut scorer = Self { members: emptied.collect(), ..Self::default() };
         let is_plain = members.iter().all(|member| member.decoder.is_plain());
         let is_final = |tag: &Tag| is_plain || *tag == Tag::OUTSIDE;
         let mut agreed = Vec::new();
@@ -156,7 +147,7 @@ impl<'a> Contest<'a> {
             );
             if agreed.iter().all(Option::is_some) {
                 let predicted = first.tags.decode(first.words_of(text), agreed.iter().flatten().copied());
-                contest.settled[part] = contest.settled[part] + Counts::strict(gold, &predicted);
+                scorer.settled[part] = scorer.settled[part] + Counts::strict(gold, &predicted);
                 continue;
             }
             // Of a stretch of outside words, one is enough to end the mention before it.
@@ -169,13 +160,13 @@ impl<'a> Contest<'a> {
                 false => (0..agreed.len().min(last + 2)).collect(),
             };
             let words = kept.iter().map(|&word| first.words_of(text)[word]).collect_vec();
-            for (reduced, member) in contest.members.iter_mut().zip(members) {
+            for (reduced, member) in scorer.members.iter_mut().zip(members) {
                 let rows = kept.iter().flat_map(|&word| &member.values_of(text)[word * width..][..width]);
                 reduced.push(&words, &rows.copied().collect_vec());
             }
-            contest.texts.push(Contested { gold, part, remembered: HashMap::default() });
+            scorer.texts.push(Disputed { gold, part, remembered: HashMap::default() });
         }
-        contest
+        scorer
     }
 
     /// The strict counts of each part when the members have these shares.

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::node::{Node, shown};
-use super::schema::OneOrMany;
+use super::one_or_many::OneOrMany;
 use crate::corpus::ReadOptions;
 use crate::diagnostic::{Diagnostic, Diagnostics, Location};
 use crate::digest::Digest;
@@ -42,7 +42,7 @@ pub struct DataSection {
 
 /// The files of an experiment, as paths from the working folder.
 #[derive(Clone, Debug)]
-pub struct Data {
+pub struct DataFiles {
     pub train: Vec<PathBuf>,
     pub dev: Vec<PathBuf>,
     pub test: Vec<PathBuf>,
@@ -85,7 +85,7 @@ impl LexiconFile {
     }
 }
 
-impl Data {
+impl DataFiles {
     /// Reads a section that fits the schema. Relative paths start at `folder`.
     pub(super) fn read(node: &Node, folder: &Path) -> Result<Self, Diagnostic> {
         let DataSection {

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::node::{Node, shown};
-use super::schema::{OneOrMany, setting_keys};
-use super::{EnsembleSpec, Method, RunSpec, Search, Slot};
+use super::one_or_many::OneOrMany;
+use super::{EnsembleSpec, Method, Rivals, RunSpec, Search, setting_keys};
 use crate::diagnostic::{Diagnostic, MOST_SHOWN};
 
 /// Runs whose predictions are combined. A member is a run, or the folds of one cell together.
@@ -32,12 +32,12 @@ pub struct EnsembleSection {
 }
 
 /// The runs that each name of a sweep, a cell or a run stands for.
-pub struct Catalogue<'a> {
+pub struct RunIndex<'a> {
     runs: &'a [RunSpec],
     by_name: HashMap<&'a str, Vec<&'a RunSpec>>,
 }
 
-impl<'a> Catalogue<'a> {
+impl<'a> RunIndex<'a> {
     pub fn new(runs: &'a [RunSpec]) -> Self {
         let named = runs.iter().flat_map(|run| names_of(run).map(move |name| (name, run)));
         Self { runs, by_name: named.into_group_map() }
@@ -60,9 +60,9 @@ impl<'a> Catalogue<'a> {
         let spec =
             EnsembleSpec { name, runs: names, best: best.to_vec(), method, weights, search, screen: None };
         if problems.is_empty() {
-            let slots = spec.slots(&runs);
-            problems.extend(check_weights(&spec, &runs, &slots, node));
-            problems.extend(check_words(&spec, &runs, &slots, node));
+            let members = spec.members(&runs);
+            problems.extend(check_weights(&spec, &runs, &members, node));
+            problems.extend(check_words(&spec, &runs, &members, node));
             problems.extend(check_held_out(&spec, &runs, node));
         }
         problems.extend(check_method(&spec, node));
@@ -126,36 +126,41 @@ fn check_method(spec: &EnsembleSpec, node: &Node) -> Option<Diagnostic> {
     }
 }
 
-fn check_weights(spec: &EnsembleSpec, runs: &[&RunSpec], slots: &[Slot], node: &Node) -> Option<Diagnostic> {
+fn check_weights(
+    spec: &EnsembleSpec,
+    runs: &[&RunSpec],
+    members: &[Rivals],
+    node: &Node,
+) -> Option<Diagnostic> {
     let (weights, node) = (spec.weights.as_ref()?, node.nearest("weights"));
     if let Some(run) = runs.iter().find(|run| run.settings.halving.is_some()) {
         let problem =
             node.problem(format!("cannot be fixed, as halving chooses the members from \"{}\"", run.sweep));
         return Some(problem.help("use `search`, or leave the weights equal"));
     }
-    if weights.len() != slots.len() {
-        let member = |slot: &Slot| match slot.candidates.as_slice() {
-            [only] => only.name.clone(),
-            rivals => format!("the best of {} and {} more", rivals[0].name, rivals.len() - 1),
+    if weights.len() != members.len() {
+        let member = |rivals: &Rivals| match rivals.as_slice() {
+            [only] => only[0].member_name().to_owned(),
+            rivals => format!("the best of {} and {} more", rivals[0][0].member_name(), rivals.len() - 1),
         };
-        let rest = (slots.len() > MOST_SHOWN).then(|| "…".to_owned());
-        let members = slots.iter().take(MOST_SHOWN).map(member).chain(rest).join(", ");
-        let problem = node.problem(format!(
-            "must have one weight for each member: {}, not {}",
-            slots.len(),
-            weights.len()
-        ));
-        return Some(problem.help(format!("the members are {members}")));
+        let rest = (members.len() > MOST_SHOWN).then(|| "…".to_owned());
+        let names = members.iter().take(MOST_SHOWN).map(member).chain(rest).join(", ");
+        let (needed, given) = (members.len(), weights.len());
+        let problem = node.problem(format!("must have one weight for each member: {needed}, not {given}"));
+        return Some(problem.help(format!("the members are {names}")));
     }
-    weights
-        .iter()
-        .all(|&weight| weight == 0.0)
-        .then(|| node.problem("is all zeros, which drops every member"))
+    let are_zeros = weights.iter().all(|&weight| weight == 0.0);
+    are_zeros.then(|| node.problem("is all zeros, which drops every member"))
 }
 
 /// Probabilities are averaged word by word, so those averaged must have the same words.
-fn check_words(spec: &EnsembleSpec, runs: &[&RunSpec], slots: &[Slot], node: &Node) -> Option<Diagnostic> {
-    if spec.method == Method::Vote || slots.len() < 2 {
+fn check_words(
+    spec: &EnsembleSpec,
+    runs: &[&RunSpec],
+    members: &[Rivals],
+    node: &Node,
+) -> Option<Diagnostic> {
+    if !spec.method.averages() || members.len() < 2 {
         return None;
     }
     let rules = runs[0].settings.word_rules();

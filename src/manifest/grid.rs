@@ -65,11 +65,8 @@ impl<'a> Grid<'a> {
     pub fn problems(&self) -> Vec<Diagnostic> {
         let mut problems = Vec::new();
         if self.values_of("model").is_empty() {
-            problems.push(
-                self.sweep
-                    .problem("needs `model`")
-                    .help("name a hub model or a folder, here or in [defaults]"),
-            );
+            let help = "name a hub model or a folder, here or in [defaults]";
+            problems.push(self.sweep.problem("needs `model`").help(help));
         }
         if let (Some(_), Some(bootstraps)) =
             (self.values_of("folds").first(), self.values_of("bootstraps").first())
@@ -90,12 +87,8 @@ impl<'a> Grid<'a> {
 
     /// Expands the grid. The last axis varies fastest.
     pub fn cells(&self) -> Result<Vec<Cell>, Diagnostic> {
-        let axes = self
-            .settings
-            .iter()
-            .filter(|(_, values)| values.len() > 1)
-            .map(|(key, _)| key.to_string())
-            .collect_vec();
+        let axes = self.settings.iter().filter(|(_, values)| values.len() > 1);
+        let axes = axes.map(|(key, _)| key.to_string()).collect_vec();
         let choices = self.settings.iter().map(|&(key, values)| {
             let parts = names::axis_parts(key, &values.iter().map(Node::json).collect_vec());
             let choice = |(value, part)| Choice { key, value, part: (values.len() > 1).then_some(part) };

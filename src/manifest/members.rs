@@ -1,6 +1,5 @@
 //! How an ensemble's runs form its members.
 
-use std::collections::HashMap;
 use std::hash::Hash;
 
 use clap::ValueEnum;
@@ -9,43 +8,20 @@ use serde_json::{Map, Value as Json};
 
 use super::{EnsembleSpec, Part, Recipe, RunSpec};
 
-/// The place of one member in an ensemble, and so of one weight.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Slot {
-    /// The rivals for the place: one, unless the ensemble has `best`.
-    pub candidates: Vec<Candidate>,
-}
-
-/// A run, or the folds of one cell together.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Candidate {
-    /// The run's name, or for folds the cell's.
-    pub name: String,
-    pub runs: Vec<String>,
-}
+/// The rivals for one member's place in an ensemble: one, unless it has `best`. Each is a run, or a cell's folds.
+pub type Rivals<'a> = Vec<Vec<&'a RunSpec>>;
 
 impl EnsembleSpec {
-    /// Groups this ensemble's runs into members, in order of first appearance.
+    /// Groups this ensemble's `runs` into members, in order of first appearance.
     ///
-    /// `runs` may hold others too, in any order. Under `best`, a bootstrap's rivals are the runs on
-    /// the same sample.
-    pub fn slots(&self, runs: &[&RunSpec]) -> Vec<Slot> {
-        let by_name: HashMap<&str, &RunSpec> = runs.iter().map(|run| (run.name.as_str(), *run)).collect();
-        let own = self.runs.iter().filter_map(|name| by_name.get(name.as_str()).copied());
-        let has_rare = own.clone().any(|run| run.settings.recipe == Recipe::Rare);
-        let candidates = grouped(own, |run| candidate_name(run));
-        let slots = match self.best.is_empty() {
+    /// Under `best`, a bootstrap's rivals are the runs on the same sample.
+    pub fn members<'a>(&self, runs: &[&'a RunSpec]) -> Vec<Rivals<'a>> {
+        let has_rare = runs.iter().any(|run| run.settings.recipe == Recipe::Rare);
+        let candidates = grouped(runs.iter().copied(), |run| run.member_name());
+        match self.best.is_empty() {
             true => candidates.into_iter().map(|candidate| vec![candidate]).collect(),
             false => grouped(candidates, |runs| self.shared_by_rivals(runs[0], has_rare)),
-        };
-        let candidate = |runs: Vec<&RunSpec>| Candidate {
-            name: candidate_name(runs[0]).to_owned(),
-            runs: runs.iter().map(|run| run.name.clone()).collect(),
-        };
-        slots
-            .into_iter()
-            .map(|rivals| Slot { candidates: rivals.into_iter().map(candidate).collect() })
-            .collect()
+        }
     }
 
     fn shared_by_rivals(&self, run: &RunSpec, has_rare: bool) -> (Map<String, Json>, Option<u32>) {
@@ -72,20 +48,16 @@ impl EnsembleSpec {
     }
 }
 
-fn candidate_name(run: &RunSpec) -> &str {
-    if matches!(run.part, Part::Fold(_)) { &run.cell } else { &run.name }
+impl RunSpec {
+    /// Its own name or, for a fold, its cell's.
+    pub fn member_name(&self) -> &str {
+        if self.part.fold().is_some() { &self.cell } else { &self.name }
+    }
 }
 
 /// Groups items by key, in order of first appearance.
 fn grouped<T, K: Eq + Hash>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
-    let mut positions = HashMap::new();
-    let mut groups: Vec<Vec<T>> = Vec::new();
-    for item in items {
-        let position = *positions.entry(key(&item)).or_insert(groups.len());
-        if position == groups.len() {
-            groups.push(Vec::new());
-        }
-        groups[position].push(item);
-    }
-    groups
+    let groups = items.into_iter().enumerate().into_group_map_by(|(_, item)| key(item));
+    let groups = groups.into_values().sorted_by_key(|group| group[0].0);
+    groups.map(|group| group.into_iter().map(|(_, item)| item).collect()).collect()
 }

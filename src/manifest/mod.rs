@@ -1,26 +1,29 @@
 //! The manifest: read, checked and expanded into runs, ensembles and tables.
 
-mod built_on;
 mod data;
 mod ensemble;
 mod grid;
 mod members;
 mod names;
 mod node;
+mod one_or_many;
 mod read;
 mod schema;
 mod settings;
 mod spec;
+mod systems;
 mod table;
 mod validate;
 
-pub use built_on::Systems;
-pub use data::{Data, LexiconFile};
-pub use members::{Candidate, Slot};
+pub use data::{DataFiles, LexiconFile};
+pub use members::Rivals;
 pub use read::{Manifest, Overrides};
-pub use schema::{schema, setting_keys};
-pub use settings::{FoldBy, Keep, LossOver, Precision, Recipe, Schedule, Settings, Threshold};
+pub use schema::schema;
+pub use settings::{
+    FoldBy, Keep, LearningRate, LossOver, Precision, Recipe, Schedule, Settings, Threshold, setting_keys,
+};
 pub use spec::{EnsembleSpec, Method, Part, RunSpec, Screen, Search};
+pub use systems::Systems;
 pub use table::{Column, Matching, Measure, Published, RowSpec, ScoredOn, TableSpec};
 
 /// The most runs that one manifest may make.

@@ -7,13 +7,12 @@ use anyhow::Result;
 use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
-use super::ensemble::Catalogue;
+use super::ensemble::RunIndex;
 use super::grid::{Cell, Grid, Layers};
 use super::names::{self, Names};
 use super::node::Node;
 use super::{
-    DICTIONARY, Data, EnsembleSpec, MOST_RUNS, Recipe, RunSpec, Settings, Systems, TableSpec, schema,
-    validate,
+    DICTIONARY, DataFiles, EnsembleSpec, MOST_RUNS, Recipe, RunSpec, Systems, TableSpec, schema, validate,
 };
 use crate::diagnostic::{Diagnostic, Diagnostics, Location};
 use crate::digest::Digest;
@@ -36,7 +35,7 @@ pub struct Manifest {
     pub name: String,
     /// Seeds folds, weight searches and intervals.
     pub seed: u64,
-    pub data: Data,
+    pub data: DataFiles,
     pub runs: Vec<RunSpec>,
     pub ensembles: Vec<EnsembleSpec>,
     pub tables: Vec<TableSpec>,
@@ -78,11 +77,9 @@ impl Manifest {
     /// and wherever it and its data lie.
     pub fn fingerprint(&self) -> Digest {
         let hashed = |run: &RunSpec| {
-            // These change only how a run is carried out.
-            let settings = Settings { token_budget: None, save_every_seconds: 0.0, ..run.settings.clone() };
-            let mut run = json!(RunSpec { over_seeds: None, ..run.clone() });
-            run["settings"] = settings.hashed().into();
-            run
+            let mut hashed = json!(RunSpec { over_seeds: None, ..run.clone() });
+            hashed["settings"] = run.settings.in_fingerprint().into();
+            hashed
         };
         let runs = self.runs.iter().map(hashed).collect_vec();
         Digest::of(&(&self.name, self.seed, &self.data.digest, runs, &self.ensembles))
@@ -116,13 +113,12 @@ impl<'a> Reader<'a> {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let name = name_of(root).unwrap_or(&stem).to_owned();
         self.keep(names::check(&name, root));
-        let seed = root
-            .get("seed")
-            .and_then(|seed| seed.scalar()?.as_u64())
-            .unwrap_or(Recipe::Default.settings().seed);
+        let seed = root.get("seed").and_then(|seed| seed.scalar()?.as_u64());
+        let seed = seed.unwrap_or(Recipe::Default.settings().seed);
         let data = root.get("data").filter(|data| fits(data, rule("data")));
-        let data = data
-            .and_then(|data| self.keep(Data::read(data, overrides.data_dir.as_deref().unwrap_or(folder))));
+        let data = data.and_then(|data| {
+            self.keep(DataFiles::read(data, overrides.data_dir.as_deref().unwrap_or(folder)))
+        });
 
         let lexicon = root.get("data").and_then(|data| data.get("lexicon"));
         if let Some(lexicon) = lexicon {
@@ -180,11 +176,8 @@ impl<'a> Reader<'a> {
         {
             let problem =
                 format!("makes {} of the manifest's {total} runs, and the limit is {MOST_RUNS}", grid.size());
-            self.problems.push(
-                sweep
-                    .problem(problem)
-                    .help("shorten its axes, or split the manifest; manifests can share a store"),
-            );
+            let help = "shorten its axes, or split the manifest; manifests can share a store";
+            self.problems.push(sweep.problem(problem).help(help));
             return Vec::new();
         }
 
@@ -202,7 +195,7 @@ impl<'a> Reader<'a> {
 
     fn ensembles(&mut self, runs: &[RunSpec]) -> Vec<EnsembleSpec> {
         let root = self.root;
-        let catalogue = Catalogue::new(runs);
+        let index = RunIndex::new(runs);
         let skipped = self.skipped_sweeps(runs);
         let uses_skipped = |node: &Node| {
             let mut of = node.items_of("of").iter().filter_map(Node::as_str);
@@ -212,7 +205,7 @@ impl<'a> Reader<'a> {
         for node in root.items_of("ensemble") {
             self.claim_name(node);
             if fits(node, &rule("ensemble")["items"]) && !uses_skipped(node) {
-                match catalogue.ensemble(node) {
+                match index.ensemble(node) {
                     Ok(ensemble) => ensembles.push(ensemble),
                     Err(problems) => self.problems.extend(problems),
                 }

@@ -1,28 +1,21 @@
 //! The manifest's JSON Schema, generated from its types. Editors and the reader both check against it.
 
-use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::Deserialize;
+use schemars::{JsonSchema, Schema};
 use serde_json::{Map, Value as Json, json};
 
-use super::built_on::CascadeSection;
 use super::data::DataSection;
 use super::ensemble::EnsembleSection;
+use super::systems::CascadeSection;
 use super::{MOST_ENSEMBLES, MOST_RUNS, Settings, TableSpec};
 
 /// The JSON Schema (draft 7, which editors know best) of a manifest.
 pub fn schema() -> &'static Json {
     static SCHEMA: LazyLock<Json> = LazyLock::new(generate);
     &SCHEMA
-}
-
-/// The keys of the settings.
-pub fn setting_keys() -> impl Iterator<Item = &'static str> {
-    keys(&schema()["properties"]["defaults"])
 }
 
 /// Whether one value of this setting is itself a list, so that its axis is a list of lists.
@@ -35,42 +28,6 @@ pub fn keys(schema: &Json) -> impl Iterator<Item = &str> {
     schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str)
 }
 
-/// A list that may be written as its only item.
-#[derive(Deserialize)]
-#[serde(untagged)]
-pub enum OneOrMany {
-    One(String),
-    Many(Vec<String>),
-}
-
-impl Default for OneOrMany {
-    fn default() -> Self {
-        Self::Many(Vec::new())
-    }
-}
-
-impl std::ops::Deref for OneOrMany {
-    type Target = [String];
-
-    fn deref(&self) -> &[String] {
-        match self {
-            Self::One(item) => std::slice::from_ref(item),
-            Self::Many(items) => items,
-        }
-    }
-}
-
-impl JsonSchema for OneOrMany {
-    fn schema_name() -> Cow<'static, str> {
-        "OneOrMany".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        let item = json!({ "type": "string", "minLength": 1 });
-        json_schema!({ "anyOf": [item, { "type": "array", "items": item, "uniqueItems": true }] })
-    }
-}
-
 fn generate() -> Json {
     let mut definitions = Map::new();
     let mut settings = Map::new();
@@ -78,11 +35,8 @@ fn generate() -> Json {
         definitions.insert(key.clone(), value_or_axis(one.clone()));
         settings.insert(key.clone(), json!({ "$ref": format!("#/definitions/{key}") }));
     }
-    let mut sweep = Map::new();
-    sweep.insert(
-        "name".into(),
-        json!({ "description": "Starts the names of the sweep's runs.", "type": "string" }),
-    );
+    let name = json!({ "description": "Starts the names of the sweep's runs.", "type": "string" });
+    let mut sweep = Map::from_iter([("name".to_owned(), name)]);
     sweep.extend(settings.clone());
     json!({
         "$schema": "http://json-schema.org/draft-07/schema#",
@@ -145,7 +99,8 @@ fn of_type<T: JsonSchema>() -> Json {
 /// TOML has no null, and Rust's names for types and number formats mean nothing to its writer.
 fn fit_to_toml(schema: &mut Schema) {
     let Some(schema) = schema.as_object_mut() else { return };
-    schema.retain(|key, value| !matches!(key.as_str(), "title" | "format") && !value.is_null());
+    schema
+        .retain(|key, value| !matches!(key.as_str(), "title" | "format") && !value.is_null() && *value != "");
     for key in ["type", "enum", "anyOf"] {
         let Some(Json::Array(choices)) = schema.get_mut(key) else { continue };
         choices.retain(|choice| !choice.is_null() && choice["type"] != "null");

@@ -1,161 +1,167 @@
 //! Every setting of a run, and the recipes that bundle them.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value as Json};
 
 use super::MOST_RUNS;
 use crate::text::{Cleaning, Decoding, Splitting, WordRules};
 
-/// Settings that came after the first release. See [`Settings::hashed`].
-const LATER: [&str; 11] = [
-    "negatives",
-    "mining",
-    "augment",
-    "lexicon_share",
-    "misspell",
-    "layer_decay",
-    "decoding",
-    "threshold",
-    "patience",
-    "halving",
-    "teacher",
-];
+/// Which hashes a setting goes in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Hashed {
+    /// It changes only how a run is carried out.
+    Nothing,
+    /// The manifest's fingerprint alone. The id has what it stands for, such as a model's contents or a fold's texts.
+    Plan,
+    /// The run's id, and the fingerprint.
+    Id,
+}
 
-/// In place of a `learning_rate`, which no manifest can give: the plan then has one to suit the model.
-const FITTED_RATE: f64 = 0.0;
-
-/// The settings of one run. The comments here are the manifest's documentation in editors,
-/// and the `schemars` ranges are what the reader enforces.
+/// Declares each setting as `key: Type = default, in Hashed;`. Its comment is its documentation in editors,
+/// and the reader enforces its `schemars` range.
 ///
-/// Run ids hash these. A new setting needs a serde default and a place in `LATER`, or stored runs
-/// would be unreadable or look untrained.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Settings {
+/// New settings go after `added:`. Those are hashed only when they differ from their default, so that
+/// runs stored before they existed keep their ids.
+macro_rules! settings {
+    ($($(#[$a:meta])+ $first:ident: $t:ty = $d:expr, in $h:ident;)+ added: $($added:tt)+) => {
+        settings!($($(#[$a])+ $first: $t = $d, in $h;)+ $($added)+);
+        const FIRST_RELEASE: usize = [$(stringify!($first)),+].len();
+    };
+    ($($(#[$attribute:meta])+ $key:ident: $type:ty = $default:expr, in $hashed:ident;)+) => {
+        /// The settings of one run.
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct Settings {
+            $($(#[$attribute])+ pub $key: $type,)+
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($key: $default,)+ }
+            }
+        }
+
+        const DECLARED: &[(&str, Hashed)] = &[$((stringify!($key), Hashed::$hashed)),+];
+    };
+}
+
+settings! {
     /// A Hugging Face hub name, a folder, or a Megatron checkpoint file.
     #[schemars(length(min = 1))]
-    pub model: String,
+    model: String = String::new(), in Plan;
     /// A hub name or folder to take the tokenizer from, if not the model's own.
     #[schemars(length(min = 1))]
-    pub tokenizer: Option<String>,
+    tokenizer: Option<String> = None, in Plan;
     /// The named set of settings that the others override.
-    pub recipe: Recipe,
+    recipe: Recipe = Recipe::Default, in Plan;
     /// Seeds the head, the order of texts, dropout, samples and swapped names.
-    pub seed: u64,
+    seed: u64 = 1, in Id;
     /// The peak of the schedule.
-    #[schemars(extend("exclusiveMinimum" = 0))]
-    pub learning_rate: f64,
+    #[schemars(with = "f64", extend("exclusiveMinimum" = 0))]
+    learning_rate: LearningRate = LearningRate::Fixed(5e-5), in Id;
     /// Passes over the training texts.
     #[schemars(range(min = 1, max = 100_000))]
-    pub epochs: u32,
+    epochs: u32 = 3, in Id;
     /// Texts per optimiser step, over all ranks together.
     #[schemars(range(min = 1, max = 1_000_000))]
-    pub batch_size: usize,
+    batch_size: usize = 16, in Id;
     /// The shape of the warm-up.
-    pub schedule: Schedule,
+    schedule: Schedule = Schedule::Linear, in Id;
     /// Steps of warm-up: a share of all steps if below 1, otherwise a count.
     #[schemars(range(min = 0))]
-    pub warmup: f64,
+    warmup: f64 = 0.1, in Id;
     /// AdamW's decay, on all but biases and LayerNorm.
     #[schemars(range(min = 0))]
-    pub weight_decay: f64,
+    weight_decay: f64 = 0.0, in Id;
     /// Added to the root of Adam's second moment.
     #[schemars(extend("exclusiveMinimum" = 0))]
-    pub adam_epsilon: f64,
+    adam_epsilon: f64 = 1e-8, in Id;
     /// The largest gradient norm; 0 turns clipping off.
     #[schemars(range(min = 0))]
-    pub clip_norm: f64,
+    clip_norm: f64 = 1.0, in Id;
     /// Overrides every dropout rate of the model and head.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
-    pub dropout: Option<f64>,
+    dropout: Option<f64> = None, in Id;
     /// The head's dropout rate, if not the model's own.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
-    pub head_dropout: Option<f64>,
+    head_dropout: Option<f64> = None, in Id;
     /// The subtokens that carry the loss.
-    pub loss_over: LossOver,
+    loss_over: LossOver = LossOver::FirstSubtokens, in Id;
     /// Which epoch's weights are kept.
-    pub keep: Keep,
+    keep: Keep = Keep::StrictF1, in Id;
     /// What is removed from a text or rewritten before the model sees it.
-    pub cleaning: Cleaning,
+    cleaning: Cleaning = Cleaning::None, in Id;
     /// Where words end.
-    pub words: Splitting,
+    words: Splitting = Splitting::Fine, in Id;
     /// Strings that `words = "spacy"` also splits off the start of a word.
     #[schemars(inner(length(min = 1)))]
-    pub prefixes: Vec<String>,
+    prefixes: Vec<String> = Vec::new(), in Id;
     /// Strings that `words = "spacy"` also splits out of the middle of a word.
     #[schemars(inner(length(min = 1)))]
-    pub infixes: Vec<String>,
+    infixes: Vec<String> = Vec::new(), in Id;
     /// Subtokens in one window, if fewer than the model's limit.
     #[schemars(range(min = 8, max = 1_000_000))]
-    pub max_length: Option<usize>,
+    max_length: Option<usize> = None, in Id;
     /// The arithmetic of training. Weights and optimiser state are always fp32.
-    pub precision: Precision,
+    precision: Precision = Precision::Auto, in Id;
     /// Pools train and dev, and makes one run for each of this many held-out parts.
     #[schemars(range(min = 2, max = MOST_RUNS))]
-    pub folds: Option<u32>,
+    folds: Option<u32> = None, in Plan;
     /// How texts are dealt to folds.
-    pub fold_by: FoldBy,
+    fold_by: FoldBy = FoldBy::Stratified, in Plan;
     /// Makes this many runs, each on the training texts resampled with replacement.
     #[schemars(range(min = 1, max = MOST_RUNS))]
-    pub bootstraps: Option<u32>,
+    bootstraps: Option<u32> = None, in Plan;
     /// Subtokens that a rank takes at once; a larger batch accumulates gradients.
     #[schemars(range(min = 1, max = 1_000_000_000))]
-    pub token_budget: Option<usize>,
+    token_budget: Option<usize> = None, in Nothing;
     /// How often resume state is written.
     #[schemars(range(min = 0, max = 1_000_000_000))]
-    pub save_every_seconds: f64,
+    save_every_seconds: f64 = 300.0, in Nothing;
+
+    added:
     /// Texts without a mention that an epoch takes for each text with one, if not all.
     #[schemars(extend("exclusiveMinimum" = 0))]
-    pub negatives: Option<f64>,
-    /// Candidates that the model reads for each of those, to take the ones it gets wrong.
-    #[serde(default = "one")]
+    negatives: Option<f64> = None, in Id;
+    /// Hard-negative mining. With 3, each epoch scores three times as many negatives as it needs and keeps the hardest.
     #[schemars(range(min = 1))]
-    pub mining: f64,
+    mining: f64 = 1.0, in Id;
     /// The share of the texts with a mention that an epoch takes with other names in place of their mentions.
-    #[serde(default)]
     #[schemars(range(min = 0, max = 1))]
-    pub augment: f64,
+    augment: f64 = 0.0, in Id;
     /// The share of those names that come from the lexicon, if there is one. The rest are training mentions.
-    #[serde(default = "half")]
     #[schemars(range(min = 0, max = 1))]
-    pub lexicon_share: f64,
+    lexicon_share: f64 = 0.5, in Id;
     /// The share of those names that are misspelt.
-    #[serde(default = "tenth")]
     #[schemars(range(min = 0, max = 1))]
-    pub misspell: f64,
+    misspell: f64 = 0.1, in Id;
     /// Each layer's learning rate, as a share of that of the layer above.
-    #[serde(default = "one")]
     #[schemars(range(max = 1), extend("exclusiveMinimum" = 0))]
-    pub layer_decay: f64,
+    layer_decay: f64 = 1.0, in Id;
     /// How each word's tag is chosen.
-    #[serde(default)]
-    pub decoding: Decoding,
+    decoding: Decoding = Decoding::Argmax, in Id;
     /// The least probability of a mention that is predicted, or "dev" to choose it there.
-    #[serde(default)]
-    pub threshold: Threshold,
+    threshold: Threshold = Threshold::Fixed(0.0), in Id;
     /// Stops a run this many epochs after its best.
     #[schemars(range(min = 1, max = 100_000))]
-    pub patience: Option<u32>,
+    patience: Option<u32> = None, in Id;
     /// Stops a sweep's worst cells early, keeping one in this many at each cut.
     #[schemars(range(min = 2, max = MOST_RUNS))]
-    pub halving: Option<u32>,
+    halving: Option<u32> = None, in Plan;
     /// An ensemble or run of the manifest, whose probabilities the run learns from.
     #[schemars(length(min = 1))]
-    pub teacher: Option<String>,
+    teacher: Option<String> = None, in Plan;
 }
 
-fn one() -> f64 {
-    1.0
-}
+static DEFAULTS: LazyLock<Map<String, Json>> = LazyLock::new(|| Settings::default().by_key());
 
-fn tenth() -> f64 {
-    0.1
-}
-
-fn half() -> f64 {
-    0.5
+/// The keys of the settings.
+pub fn setting_keys() -> impl Iterator<Item = &'static str> {
+    DECLARED.iter().map(|(key, _)| *key)
 }
 
 impl Settings {
@@ -173,10 +179,11 @@ impl Settings {
     /// The curve passes through the best rate found for MiniLM-L6, and near those that ELECTRA's
     /// authors use with layer-wise decay for models of BERT base's and BERT large's sizes.
     pub fn fit_rate(&mut self, weights: u64) {
-        if self.learning_rate == FITTED_RATE {
+        if self.learning_rate == LearningRate::Fitted {
             let rate = (4e-4 * (10.6e6 / weights.max(1) as f64).powf(0.6)).min(1e-3);
             // Two digits are the same on every machine, which ids need.
-            self.learning_rate = format!("{rate:.1e}").parse().expect("it was just written");
+            self.learning_rate =
+                LearningRate::Fixed(format!("{rate:.1e}").parse().expect("it was just written"));
         }
     }
 
@@ -189,20 +196,38 @@ impl Settings {
         self.negatives.map_or(without, |ratio| without.min((ratio * with.max(1) as f64).ceil() as usize))
     }
 
-    /// What ids and fingerprints hash. A later setting stays out while it has its default, so that
-    /// what an earlier release stored keeps its hash.
-    pub fn hashed(&self) -> serde_json::Map<String, serde_json::Value> {
-        static DEFAULTS: LazyLock<serde_json::Map<String, serde_json::Value>> =
-            LazyLock::new(|| Recipe::Default.settings().by_key());
-        let mut settings = self.by_key();
-        settings.retain(|key, value| !LATER.contains(&key.as_str()) || *value != DEFAULTS[key]);
-        settings
+    /// The settings that a run's id hashes.
+    pub fn in_id(&self) -> BTreeMap<String, Json> {
+        self.hashed()
+            .filter(|(.., hashed)| *hashed == Hashed::Id)
+            .map(|(key, value, _)| (key, value))
+            .collect()
+    }
+
+    /// The settings that a manifest's fingerprint hashes.
+    pub fn in_fingerprint(&self) -> Map<String, Json> {
+        // Stored fingerprints have a blank in place of each setting that changes nothing.
+        let blank = |key: &str| DEFAULTS[key].as_f64().map(|_| 0.0).into();
+        let settings = self.hashed().map(|(key, value, hashed)| match hashed {
+            Hashed::Nothing => (key.clone(), blank(&key)),
+            _ => (key, value),
+        });
+        settings.collect()
+    }
+
+    fn hashed(&self) -> impl Iterator<Item = (String, Json, Hashed)> {
+        self.by_key().into_iter().zip(DECLARED).enumerate().filter_map(
+            |(at, ((key, value), &(_, hashed)))| {
+                let counts = at < FIRST_RELEASE || (hashed != Hashed::Nothing && value != DEFAULTS[&key]);
+                counts.then_some((key, value, hashed))
+            },
+        )
     }
 
     /// Each setting under its key in the manifest; null where one is unset.
-    pub fn by_key(&self) -> serde_json::Map<String, serde_json::Value> {
+    pub fn by_key(&self) -> Map<String, Json> {
         match serde_json::to_value(self) {
-            Ok(serde_json::Value::Object(settings)) => settings,
+            Ok(Json::Object(settings)) => settings,
             _ => unreachable!("settings are a struct of plain values"),
         }
     }
@@ -226,46 +251,7 @@ pub enum Recipe {
 impl Recipe {
     /// The recipe's settings, with no model named.
     pub fn settings(self) -> Settings {
-        let default = Settings {
-            model: String::new(),
-            tokenizer: None,
-            recipe: self,
-            seed: 1,
-            learning_rate: 5e-5,
-            epochs: 3,
-            batch_size: 16,
-            schedule: Schedule::Linear,
-            warmup: 0.1,
-            weight_decay: 0.0,
-            adam_epsilon: 1e-8,
-            clip_norm: 1.0,
-            dropout: None,
-            head_dropout: None,
-            loss_over: LossOver::FirstSubtokens,
-            keep: Keep::StrictF1,
-            cleaning: Cleaning::None,
-            words: Splitting::Fine,
-            prefixes: Vec::new(),
-            infixes: Vec::new(),
-            max_length: None,
-            precision: Precision::Auto,
-            folds: None,
-            fold_by: FoldBy::Stratified,
-            bootstraps: None,
-            token_budget: None,
-            save_every_seconds: 300.0,
-            negatives: None,
-            mining: one(),
-            augment: 0.0,
-            lexicon_share: half(),
-            misspell: tenth(),
-            layer_decay: one(),
-            decoding: Decoding::Argmax,
-            threshold: Threshold::default(),
-            patience: None,
-            halving: None,
-            teacher: None,
-        };
+        let default = Settings { recipe: self, ..Settings::default() };
         match self {
             Self::Default => default,
             Self::Nvidia => {
@@ -295,7 +281,7 @@ impl Recipe {
                 ..default
             },
             Self::Rare => Settings {
-                learning_rate: FITTED_RATE,
+                learning_rate: LearningRate::Fitted,
                 epochs: 8,
                 negatives: Some(2.0),
                 mining: 3.0,
@@ -305,6 +291,36 @@ impl Recipe {
                 ..default
             },
         }
+    }
+}
+
+/// The peak of the schedule.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "f64", into = "f64")]
+pub enum LearningRate {
+    Fixed(f64),
+    /// To suit the model's size. A plan replaces it with a fixed one.
+    Fitted,
+}
+
+/// Stored fingerprints hash a fitted rate as 0, which no manifest can give.
+impl From<LearningRate> for f64 {
+    fn from(rate: LearningRate) -> Self {
+        if let LearningRate::Fixed(rate) = rate { rate } else { 0.0 }
+    }
+}
+
+impl From<f64> for LearningRate {
+    fn from(rate: f64) -> Self {
+        if rate > 0.0 { Self::Fixed(rate) } else { Self::Fitted }
+    }
+}
+
+impl LearningRate {
+    /// The rate of a planned run.
+    pub fn planned(self) -> f64 {
+        let Self::Fixed(rate) = self else { panic!("only a plan's runs are trained") };
+        rate
     }
 }
 
@@ -346,12 +362,6 @@ pub enum Keep {
 pub enum Threshold {
     Fixed(#[schemars(range(min = 0, max = 1))] f64),
     Chosen(ChosenOn),
-}
-
-impl Default for Threshold {
-    fn default() -> Self {
-        Self::Fixed(0.0)
-    }
 }
 
 /// Where a threshold is chosen.

@@ -34,8 +34,14 @@ pub enum Part {
     Bootstrap(u32),
 }
 
-/// Runs whose predictions are combined.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+impl Part {
+    pub fn fold(self) -> Option<u32> {
+        if let Self::Fold(fold) = self { Some(fold) } else { None }
+    }
+}
+
+/// An ensemble as the manifest declares it, before its members and weights are chosen.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct EnsembleSpec {
     pub name: String,
     /// Run names, in the order of `of` and then of the grid.
@@ -60,15 +66,26 @@ pub struct Screen {
 }
 
 /// How members' predictions are combined.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Method {
     /// A weighted mean of word probabilities.
     Weighted,
     /// Their plain mean.
+    #[default]
     Mean,
     /// For each text, the set of mentions that most members predict.
     Vote,
+}
+
+impl Method {
+    /// Whether it averages word probabilities, so that its members need the same words and share a threshold.
+    pub fn averages(self) -> bool {
+        match self {
+            Self::Weighted | Self::Mean => true,
+            Self::Vote => false,
+        }
+    }
 }
 
 /// A seeded random search for weights.

@@ -4,8 +4,9 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::schema::setting_keys;
+use super::setting_keys;
 use crate::diagnostic::Diagnostic;
+use crate::score::{Score, Scores};
 
 /// A `[[table]]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -123,7 +124,7 @@ impl ScoredOn {
         ("cross_validated", Self::CrossValidated),
     ];
 
-    /// Of what is scored on dev and test alone, the scores here.
+    /// Picks from the scores of something that is scored only on dev and on test.
     pub fn pick<'a, T>(self, dev: &'a Option<T>, test: &'a Option<T>) -> Option<&'a T> {
         match self {
             Self::Dev => dev.as_ref(),
@@ -137,12 +138,28 @@ impl Matching {
     /// Each with its name in manifests and in `results.json`.
     pub const ALL: [(&str, Self); 3] =
         [("strict", Self::Strict), ("overlap", Self::Overlap), ("one_to_one", Self::OneToOne)];
+
+    pub fn of(self, scores: &Scores) -> &Score {
+        match self {
+            Self::Strict => &scores.strict,
+            Self::Overlap => &scores.overlap,
+            Self::OneToOne => scores.one_to_one.as_ref().unwrap_or(&scores.overlap),
+        }
+    }
 }
 
 impl Measure {
     /// Each with its name in manifests and in `results.json`.
     pub const ALL: [(&str, Self); 3] =
         [("precision", Self::Precision), ("recall", Self::Recall), ("f1", Self::F1)];
+
+    pub fn of(self, score: &Score) -> f64 {
+        match self {
+            Self::Precision => score.precision,
+            Self::Recall => score.recall,
+            Self::F1 => score.f1,
+        }
+    }
 }
 
 /// A float has no more digits to show.

@@ -9,7 +9,8 @@ use itertools::Itertools;
 use serde_json::Value as Json;
 
 use super::node::{Entry, Node, Value, shown};
-use super::schema::{keys, schema, setting_keys};
+use super::schema::{keys, schema};
+use super::setting_keys;
 use crate::diagnostic::Diagnostic;
 
 /// Every way in which `node` departs from `rule`, a part of the schema.
@@ -110,12 +111,8 @@ fn check(node: &Node, rule: &Json) -> Vec<Diagnostic> {
         Value::Scalar(Json::String(text)) if text.is_empty() && rule["minLength"] == 1 => {
             vec![node.problem("is empty")]
         }
-        _ => node
-            .scalar()
-            .and_then(Json::as_f64)
-            .and_then(|number| check_range(node, number, rule))
-            .into_iter()
-            .collect(),
+        Value::Scalar(value) => Vec::from_iter(value.as_f64().and_then(|it| check_range(node, it, rule))),
+        Value::Unusable(_) => Vec::new(),
     }
 }
 

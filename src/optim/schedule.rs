@@ -18,7 +18,7 @@ impl LearningRates {
             Schedule::Linear => (settings.warmup * steps).ceil(),
             Schedule::Annealing => (settings.warmup * steps).floor(),
         };
-        Self { peak: settings.learning_rate, schedule: settings.schedule, warmup, steps }
+        Self { peak: settings.learning_rate.planned(), schedule: settings.schedule, warmup, steps }
     }
 
     /// Steps count from 0.
@@ -39,7 +39,7 @@ mod tests {
     use crate::manifest::Recipe;
 
     fn shares(recipe: Recipe, steps: usize, at: [usize; 4]) -> [f64; 4] {
-        let rates = LearningRates::new(&Settings { learning_rate: 1.0, ..recipe.settings() }, steps);
+        let rates = LearningRates::new(&Settings { learning_rate: 1.0.into(), ..recipe.settings() }, steps);
         at.map(|step| rates.at(step))
     }
 

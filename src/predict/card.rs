@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::manifest::Method;
+use crate::ensemble::{Ensemble, Member};
 use crate::pretrained::{CONFIG, Source};
 use crate::store::{read_json, write_json};
 use crate::text::{Decoder, WordRules};
@@ -27,26 +27,11 @@ pub enum Card {
         #[serde(flatten)]
         rules: WordRules,
         max_length: usize,
-        #[serde(default, skip_serializing_if = "Decoder::is_plain")]
+        #[serde(default)]
         decoder: Decoder,
     },
-    Ensemble {
-        method: Method,
-        members: Vec<Member>,
-        /// In place of the members' own.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        threshold: Option<f32>,
-        /// With one, this is a cascade.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        screen_threshold: Option<f32>,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Member {
-    /// A tagger's folder, inside the ensemble's.
-    pub folder: String,
-    pub weight: f64,
+    /// Each model is a tagger's folder, inside this one.
+    Ensemble(Ensemble<String>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,44 +55,39 @@ impl Card {
             "{} has format {format}, and this medspan reads up to {FORMAT}; upgrade medspan",
             path.display()
         );
-        let card = read_json::<Versioned<Self>>(&path)?.map(|card| card.contents);
+        let mut card = read_json::<Versioned<Self>>(&path)?.map(|card| card.contents);
+        if let Some(Self::Ensemble(ensemble)) = &mut card {
+            // Not every cascade's card names its screen's folder.
+            ensemble.screen = (ensemble.screen_threshold > 0.0).then(|| SCREEN.to_owned());
+        }
         card.iter().try_for_each(Self::check).with_context(|| format!("{} is damaged", path.display()))?;
         Ok(card)
     }
 
-    /// In the earliest format that can hold it, so that as many releases as can be will read it.
     pub fn write(&self, folder: &Path) -> Result<()> {
-        let format = match self {
-            Self::Tagger { decoder, .. } if decoder.is_plain() => 1,
-            Self::Ensemble { threshold: None, screen_threshold: None, .. } => 1,
-            _ => FORMAT,
-        };
-        write_json(&folder.join(FILE), &Versioned { format, contents: self })
+        write_json(&folder.join(FILE), &Versioned { format: FORMAT, contents: self })
     }
 
     fn check(&self) -> Result<()> {
         let thresholds = match self {
-            Self::Tagger { decoder, .. } => [Some(decoder.threshold), None],
-            Self::Ensemble { members, threshold, screen_threshold, .. } => {
+            Self::Tagger { decoder, .. } => vec![decoder.threshold],
+            Self::Ensemble(Ensemble { members, threshold, screen_threshold, .. }) => {
                 check_members(members)?;
-                [*threshold, *screen_threshold]
+                vec![threshold.unwrap_or_default(), *screen_threshold]
             }
         };
-        ensure!(
-            thresholds.iter().flatten().all(|at| (0.0..=1.0).contains(at)),
-            "a threshold is not from 0 to 1"
-        );
+        ensure!(thresholds.iter().all(|at| (0.0..=1.0).contains(at)), "a threshold is not from 0 to 1");
         Ok(())
     }
 }
 
-fn check_members(members: &[Member]) -> Result<()> {
-    for Member { folder, weight } in members {
+fn check_members(members: &[Member<String>]) -> Result<()> {
+    for Member { model: folder, weight } in members {
         let is_inside = Path::new(folder).components().all(|part| matches!(part, Component::Normal(_)));
         ensure!(is_inside && !folder.is_empty(), "the member {folder:?} is not a folder inside the export");
         ensure!(*weight >= 0.0, "the member {folder:?} has a negative weight");
     }
-    ensure!(members.iter().map(|member| Path::new(&member.folder)).all_unique(), "it lists a member twice");
+    ensure!(members.iter().map(|member| Path::new(&member.model)).all_unique(), "it lists a member twice");
     let total: f64 = members.iter().map(|member| member.weight).sum();
     ensure!(total > 0.0 && total.is_finite(), "its members' weights add up to {total}");
     Ok(())

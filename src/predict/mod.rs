@@ -6,7 +6,7 @@ mod model;
 mod stream;
 mod words;
 
-pub use card::{Card, Member, SCREEN};
+pub use card::{Card, SCREEN};
 pub use head::Head;
 pub use model::{Device, Model, load_tagger};
 pub use words::word_probabilities;

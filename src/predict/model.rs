@@ -6,11 +6,10 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use tch::{Cuda, Kind};
 
-use super::{Card, Head, SCREEN, word_probabilities};
+use super::{Card, Head, word_probabilities};
 use crate::cluster::Group;
 use crate::corpus::{Mention, check_length};
-use crate::ensemble;
-use crate::manifest::Method;
+use crate::ensemble::Ensemble;
 use crate::model::{Compute, Tagger};
 use crate::pretrained::{Pretrained, Source};
 use crate::text::{Decoder, Preprocessor, Splitting, Subtokenizer, TagSet, WordProbabilities, WordRules};
@@ -45,16 +44,13 @@ impl Device {
 
 /// Finds mentions in texts. It can be moved to another thread, but not shared between threads.
 pub struct Model {
-    method: Method,
-    members: Vec<Member>,
-    /// With its threshold. The members read only the texts that it passes on.
-    screen: Option<(f32, Member)>,
+    ensemble: Ensemble<Classifier>,
     pub(crate) tags: TagSet,
     pub(super) device: tch::Device,
 }
 
-struct Member {
-    weight: f64,
+/// One token classifier, with all that it needs to read texts.
+struct Classifier {
     preprocessor: Preprocessor,
     tagger: Tagger,
     head: Head,
@@ -71,59 +67,35 @@ impl Model {
     pub(crate) fn load_on(model: &str, device: tch::Device) -> Result<Self> {
         let mut source = Source::find(model, Path::new(""))?;
         match Card::read(&mut source)? {
-            Some(Card::Ensemble { method, members, threshold, screen_threshold }) => {
+            Some(Card::Ensemble(folders)) => {
                 // An open repository holds a lock that its members would wait for.
                 drop(source);
-                let members = members.iter().map(|member| (member.weight, model, member.folder.as_str()));
-                Self::of_runs(
-                    method,
-                    members,
-                    threshold,
-                    screen_threshold.map(|threshold| (threshold, model, SCREEN)),
-                    device,
-                )
+                Self::of_runs(&folders.try_map(|folder| Ok((model.to_owned(), folder.clone())))?, device)
             }
-            card => Ok(Self::new(
-                Method::Mean,
-                vec![Member::load(model, source, card, 1.0, device)?],
-                None,
-                device,
-            )),
+            card => Ok(Self::new(Ensemble::mean([Classifier::load(model, source, card, device)?]), device)),
         }
     }
 
-    /// Combines taggers that medspan trained. Each has a weight, a folder or hub name, and a folder in that.
-    /// A `threshold` replaces their own. A screen has a threshold in place of the weight.
-    pub(crate) fn of_runs<'a>(
-        method: Method,
-        runs: impl Iterator<Item = (f64, &'a str, &'a str)>,
-        threshold: Option<f32>,
-        screen: Option<(f32, &str, &str)>,
-        device: tch::Device,
-    ) -> Result<Self> {
-        let load = |(weight, root, folder): (f64, &str, &str)| {
+    /// Combines taggers that medspan trained. Each is a folder or hub name, and a folder inside that.
+    pub(crate) fn of_runs(runs: &Ensemble<(String, String)>, device: tch::Device) -> Result<Self> {
+        let load = |(root, folder): &(String, String)| {
             let name = Path::new(root).join(folder).display().to_string();
             let mut source = Source::find(root, Path::new(""))?.inside(folder);
             let card = Card::read(&mut source)?;
             let is_run = matches!(card, Some(Card::Tagger { .. }));
             ensure!(is_run, "the member {name} is missing, or has no medspan.json of a single run");
-            Member::load(&name, source, card, weight, device)
+            Classifier::load(&name, source, card, device)
         };
-        let mut members: Vec<_> = runs.filter(|(weight, ..)| *weight > 0.0).map(load).try_collect()?;
-        members.iter_mut().for_each(|member| member.head.decoder.override_threshold(threshold));
-        let screen =
-            screen.map(|(threshold, root, folder)| load((1.0, root, folder)).map(|run| (threshold, run)));
-        Ok(Self::new(method, members, screen.transpose()?, device))
+        Ok(Self::new(runs.try_map(load)?, device))
     }
 
-    fn new(method: Method, members: Vec<Member>, screen: Option<(f32, Member)>, device: tch::Device) -> Self {
-        let tags =
-            TagSet::new(members.iter().flat_map(|member| member.head.tags.labels()).map(String::as_str));
-        Self { method, members, screen, tags, device }
+    fn new(ensemble: Ensemble<Classifier>, device: tch::Device) -> Self {
+        let labels = ensemble.weighted().flat_map(|(_, member)| member.head.tags.labels());
+        Self { tags: TagSet::new(labels.map(String::as_str)), ensemble, device }
     }
 
     pub(super) fn is_cascade(&self) -> bool {
-        self.screen.is_some()
+        self.ensemble.screen.is_some()
     }
 
     /// The labels that its mentions can have, sorted.
@@ -138,37 +110,20 @@ impl Model {
     pub fn predict(&self, texts: &[impl AsRef<str>]) -> Result<Vec<Vec<(Mention, f32)>>> {
         let texts = texts.iter().map(AsRef::as_ref).collect_vec();
         texts.iter().try_for_each(|text| check_length(text))?;
-        let Some((threshold, screen)) = &self.screen else { return self.combined(&texts) };
-        let passed =
-            ensemble::passes(&screen.read(&texts)?, *threshold).positions(|passes| passes).collect_vec();
-        let mut all = vec![Vec::new(); texts.len()];
-        let candidates = passed.iter().map(|&text| texts[text]).collect_vec();
-        passed.into_iter().zip(self.combined(&candidates)?).for_each(|(text, found)| all[text] = found);
-        Ok(all)
-    }
-
-    fn combined(&self, texts: &[&str]) -> Result<ensemble::Predictions> {
-        let opinions: Vec<_> = self.members.iter().map(|member| member.read(texts)).try_collect()?;
-        ensemble::combine(
-            self.method,
-            &self.members.iter().map(|member| member.weight).zip(&opinions).collect_vec(),
-        )
+        self.ensemble.predict(|classifier, some| match some {
+            Some(some) => classifier.read(&some.iter().map(|&text| texts[text]).collect_vec()),
+            None => classifier.read(&texts),
+        })
     }
 }
 
-impl Member {
+impl Classifier {
     fn read(&self, texts: &[&str]) -> Result<WordProbabilities> {
         let encoded = self.preprocessor.encode(texts)?;
         word_probabilities(&self.tagger, &self.head, &Vec::from_iter(&encoded), &Group::alone())
     }
 
-    fn load(
-        name: &str,
-        source: Source,
-        card: Option<Card>,
-        weight: f64,
-        device: tch::Device,
-    ) -> Result<Self> {
+    fn load(name: &str, source: Source, card: Option<Card>, device: tch::Device) -> Result<Self> {
         let pretrained = Pretrained::in_source(name, source, None)?;
         let failed = || format!("cannot predict with {name}");
         let decoder =
@@ -182,7 +137,7 @@ impl Member {
         let subtokenizer = Subtokenizer::load(&pretrained.tokenizer_folder)?;
         pretrained.architecture.check_vocabulary(subtokenizer.vocabulary())?;
         let preprocessor = Preprocessor::new(&rules, subtokenizer, max_length).with_context(failed)?;
-        Ok(Self { weight, preprocessor, tagger, head })
+        Ok(Self { preprocessor, tagger, head })
     }
 }
 

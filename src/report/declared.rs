@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::table::{Cell, Table};
 use super::wording::*;
-use super::{DictionaryResult, EnsembleResult, Results, RunResult, SeedsResult};
+use crate::evaluation::{DictionaryResult, EnsembleResult, Results, RunResult, SeedsResult};
 use crate::manifest::{Column, DICTIONARY, Matching, Measure, Published, RowSpec, ScoredOn, TableSpec};
 use crate::score::Scores;
 
@@ -25,7 +25,9 @@ pub fn table(spec: &TableSpec, results: &Results) -> Result<Table> {
                     let on = split.or(row.split).unwrap_or(spec.split);
                     shown.extend(subject.has_scores(on).then_some(on));
                     match subject {
-                        Subject::Seeds(seeds) => seeds.cell(on, *matching, *measure, spec.digits),
+                        Subject::Seeds(seeds) => {
+                            Cell::spread(seeds.spread(on, *matching, *measure), spec.digits)
+                        }
                         _ => Cell::score(subject.scores(on), *matching, *measure, spec.digits),
                     }
                 }
@@ -72,7 +74,7 @@ impl<'a> Subject<'a> {
     }
 
     fn has_scores(self, on: ScoredOn) -> bool {
-        if let Self::Seeds(seeds) = self { seeds.spreads(on).is_some() } else { self.scores(on).is_some() }
+        if let Self::Seeds(seeds) = self { seeds.has_scores(on) } else { self.scores(on).is_some() }
     }
 
     /// The runs behind it.

@@ -1,21 +1,13 @@
-//! From the store to the results folder: scores of runs and ensembles, and their tables and pages.
+//! Results as tables, pages and model cards. This layer only renders.
 //!
-//! The folder depends on the store alone, and holds no post's text, so it is safe to publish.
+//! The results folder depends on the store alone, and holds no post's text, so it is safe to publish.
 
 mod declared;
-mod ensembles;
-mod errors;
-mod evaluate;
 mod formats;
-mod halving;
 mod html;
 mod model_card;
 mod overview;
-mod results;
-mod seeds;
-mod system;
 mod table;
-mod tensorboard;
 mod terminal;
 mod wording;
 
@@ -26,16 +18,10 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use crate::atomic;
+use crate::evaluation::Results;
 use crate::store::Plan;
-pub use errors::{Finding, Post, Seen, Verdict};
-pub use evaluate::{evaluate, evaluate_read_only, evaluate_without_forfeits};
-pub use halving::{Allowance, allowances, allowances_given};
-pub use html::errors_page;
+pub use html::error_page;
 pub use model_card::model_card;
-pub use results::{DictionaryResult, EnsembleResult, Results, RunResult, RunState, ScreenResult};
-pub use seeds::SeedsResult;
-pub use system::{Answers, System};
-pub use tensorboard::EventFile;
 pub use terminal::{comparison_table, scores_table, summary};
 pub use wording::time;
 

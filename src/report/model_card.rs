@@ -3,23 +3,16 @@
 use itertools::Itertools;
 
 use super::table::Table;
-use super::{Results, ScreenResult, formats, overview};
+use super::{formats, overview};
+use crate::evaluation::{Results, ScreenResult};
 use crate::manifest::Method;
 use crate::text::{Cleaning, Decoding, Splitting, WordRules};
 
 const USE: &str = "```sh\nmedspan predict THIS_FOLDER posts.csv -o mentions.jsonl\n```\n";
 
-/// The card of the run or ensemble `name`.
+/// The card of the run or ensemble `name`, from results that have no other.
 pub fn model_card(results: &Results, name: &str) -> String {
-    let own = Results {
-        name: results.name.clone(),
-        seed: results.seed,
-        runs: results.run(name).into_iter().cloned().collect(),
-        ensembles: results.ensemble(name).into_iter().cloned().collect(),
-        seeds: Vec::new(),
-        dictionary: None,
-    };
-    let mut tables = overview::main_tables(&own);
+    let mut tables = overview::main_tables(results);
     let (mut header, mut usage) = (String::new(), String::new());
     if let Some(run) = results.run(name) {
         let made = [
@@ -46,11 +39,8 @@ pub fn model_card(results: &Results, name: &str) -> String {
     }
     if let Some(ensemble) = results.ensemble(name) {
         let members = ensemble.members.iter().zip(&ensemble.weights).filter(|(_, weight)| **weight > 0.0);
-        tables.push(pairs(
-            "Members",
-            ["Run", "Weight"],
-            members.map(|(run, weight)| (run.clone(), weight.to_string())),
-        ));
+        let members = members.map(|(run, weight)| (run.clone(), weight.to_string()));
+        tables.push(pairs("Members", ["Run", "Weight"], members));
         let rule = match ensemble.method {
             Method::Vote => "For each text, the set of mentions with the most weight behind it wins.",
             Method::Mean | Method::Weighted => {

@@ -3,12 +3,14 @@
 use anyhow::Result;
 use itertools::{Itertools, iproduct};
 
-use super::table::{Cell, DASH, Table, under};
+use super::formats;
+use super::table::{Cell, DASH, Table};
 use super::wording::*;
-use super::{Results, RunState, formats};
 use crate::diagnostic::MOST_SHOWN;
+use crate::evaluation::Results;
 use crate::manifest::{DICTIONARY, Matching, Measure, ScoredOn};
 use crate::score::Scores;
+use crate::selection::Stage;
 
 pub const DIGITS: usize = 3;
 const OFFICIAL: [Matching; 2] = [Matching::Strict, Matching::Overlap];
@@ -43,14 +45,8 @@ fn lines(results: &Results) -> Vec<Line<'_>> {
     for (run, on) in iproduct!(&results.runs, [ScoredOn::Dev, ScoredOn::Test]) {
         let scored_on =
             if on == ScoredOn::Dev && run.dev_is_held_out_fold { HELD_OUT_FOLD } else { split_name(on) };
-        lines.push(Line {
-            name: &run.name,
-            kind: "run",
-            flag: run.flag(),
-            on,
-            scored_on,
-            scores: run.scores(on),
-        });
+        let (flag, scores) = (run.flag(), run.scores(on));
+        lines.push(Line { name: &run.name, kind: "run", flag, on, scored_on, scores });
     }
     for ensemble in &results.ensembles {
         let held_out = if ensemble.out_of_fold.is_some() { ScoredOn::OutOfFold } else { ScoredOn::Dev };
@@ -96,7 +92,7 @@ pub fn main_tables(results: &Results) -> Vec<Table> {
         }
     }
     for run in &results.runs {
-        if run.state == RunState::Dropped {
+        if run.state == Stage::Dropped {
             held_out.note(DROPPED_NOTE);
         } else if run.chose_threshold() {
             held_out.note(THRESHOLD_NOTE);
@@ -111,23 +107,18 @@ fn over_seeds(results: &Results) -> Table {
     for (on, seeds) in iproduct!([ScoredOn::Dev, ScoredOn::Test], &results.seeds) {
         let has_folds =
             on == ScoredOn::Dev && results.run(&seeds.runs[0]).is_some_and(|run| run.dev_is_held_out_fold);
-        if seeds.spreads(on).is_some() {
-            let labels = [
-                &*seeds.name,
-                &seeds.seeds.len().to_string(),
-                if has_folds { HELD_OUT_FOLD } else { split_name(on) },
-            ];
-            table.push(
-                &labels,
-                columns(&OFFICIAL).map(|(matching, measure)| seeds.cell(on, matching, measure, DIGITS)),
-            );
+        if seeds.has_scores(on) {
+            let scored_on = if has_folds { HELD_OUT_FOLD } else { split_name(on) };
+            let spreads = columns(&OFFICIAL).map(|(matching, measure)| seeds.spread(on, matching, measure));
+            let labels = [&*seeds.name, &seeds.seeds.len().to_string(), scored_on];
+            table.push(&labels, spreads.map(|spread| Cell::spread(spread, DIGITS)));
         }
     }
     table
 }
 
 /// How cascades' screens were set, and how far the runs of halved sweeps went.
-pub fn economies(results: &Results) -> Vec<Table> {
+pub fn screens_and_halving(results: &Results) -> Vec<Table> {
     let mut screens = Table::new(&["Cascade", "Screen"], [("", "Threshold"), ("", "Dev texts passed on")]);
     screens.caption = Some("Screens of cascades".to_owned());
     for (name, screen) in results.ensembles.iter().filter_map(|of| Some((&of.name, of.screen.as_ref()?))) {
@@ -154,7 +145,7 @@ pub fn tables(results: &Results) -> Vec<Table> {
             weights.push(&[&ensemble.name, member], [((weight * 1e6).round() / 1e6).to_string().into()]);
         }
     }
-    [main_tables(results), with_rows([weights]), economies(results), breakdowns(results)].concat()
+    [main_tables(results), with_rows([weights]), screens_and_halving(results), breakdowns(results)].concat()
 }
 
 /// The scores by type and one to one, where there are any.
@@ -187,7 +178,7 @@ pub fn csv(results: &Results) -> Result<Vec<u8>> {
         for (label, scores) in [("", line.scores)].into_iter().chain(types) {
             let labels = [line.name, line.kind, line.flag.unwrap_or_default(), line.scored_on, label];
             let figures = Matching::ALL.into_iter().flat_map(|(_, matching)| {
-                let Some(score) = scores.map(|scores| under(scores, matching)) else { return [None; 5] };
+                let Some(score) = scores.map(|scores| matching.of(scores)) else { return [None; 5] };
                 let [low, high] = score.f1_interval.map_or([None; 2], |ends| ends.map(Some));
                 [Some(score.precision), Some(score.recall), Some(score.f1), low, high]
             });

@@ -2,8 +2,9 @@
 
 use itertools::Itertools;
 
+use crate::evaluation::Spread;
 use crate::manifest::{Matching, Measure};
-use crate::score::{Score, Scores};
+use crate::score::Scores;
 
 /// Stands where there is no figure.
 pub const DASH: &str = "-";
@@ -42,8 +43,15 @@ impl Cell {
 
     pub fn score(scores: Option<&Scores>, matching: Matching, measure: Measure, digits: usize) -> Self {
         let Some(scores) = scores else { return DASH.into() };
-        let interval = under(scores, matching).f1_interval.filter(|_| measure == Measure::F1);
-        Self::figure(figure_of(scores, matching, measure), interval, digits)
+        let interval = matching.of(scores).f1_interval.filter(|_| measure == Measure::F1);
+        Self::figure(measure.of(matching.of(scores)), interval, digits)
+    }
+
+    /// Such as `0.601 ± 0.012`.
+    pub fn spread(spread: Option<Spread>, digits: usize) -> Self {
+        spread.map_or(DASH.into(), |Spread { mean, deviation }| {
+            format!("{mean:.digits$} ± {deviation:.digits$}").into()
+        })
     }
 
     pub fn bracketed(&self) -> Option<String> {
@@ -123,22 +131,5 @@ impl Table {
             published.then_some("In parentheses: published figures, which were not measured here."),
         ];
         keys.into_iter().flatten().chain(self.notes.iter().map(String::as_str))
-    }
-}
-
-pub fn under(scores: &Scores, matching: Matching) -> &Score {
-    match matching {
-        Matching::Strict => &scores.strict,
-        Matching::Overlap => &scores.overlap,
-        Matching::OneToOne => scores.one_to_one.as_ref().unwrap_or(&scores.overlap),
-    }
-}
-
-pub fn figure_of(scores: &Scores, matching: Matching, measure: Measure) -> f64 {
-    let score = under(scores, matching);
-    match measure {
-        Measure::Precision => score.precision,
-        Measure::Recall => score.recall,
-        Measure::F1 => score.f1,
     }
 }

@@ -4,11 +4,11 @@ use comfy_table::TableComponent;
 use comfy_table::presets::NOTHING;
 use itertools::Itertools;
 
-use super::Results;
 use super::formats::one_line;
 use super::overview::{self, DIGITS};
-use super::table::{Cell, Table, under};
+use super::table::{Cell, Table};
 use super::wording::{ONE_TO_ONE_NOTE, matching_name, measure_name};
+use crate::evaluation::Results;
 use crate::manifest::{Matching, Measure};
 use crate::score::{Comparison, Scores};
 
@@ -29,13 +29,11 @@ pub fn scores_table(scores: &Scores) -> String {
         let one_to_one = scores.one_to_one.map(|_| Matching::OneToOne);
         for matching in [Matching::Strict, Matching::Overlap].into_iter().chain(one_to_one) {
             let figures = measures.map(|measure| Cell::score(Some(scores), matching, measure, DIGITS));
-            let counts = under(scores, matching).counts;
+            let counts = matching.of(scores).counts;
             let counts = [counts.true_positives, counts.false_positives, counts.false_negatives];
             let names = [label, matching_name(matching)];
-            table.push(
-                &names[2 - labels.len()..],
-                figures.into_iter().chain(counts.map(|n| n.to_string().into())),
-            );
+            let cells = figures.into_iter().chain(counts.map(|count| count.to_string().into()));
+            table.push(&names[2 - labels.len()..], cells);
         }
     }
     if scores.one_to_one.is_some() {

@@ -8,6 +8,7 @@ mod lock;
 mod probabilities;
 mod prune;
 mod records;
+mod tensorboard;
 mod work;
 
 use std::fs;
@@ -26,7 +27,10 @@ use crate::manifest::Manifest;
 use crate::text::WordProbabilities;
 pub use jobs::JobFolder;
 pub use lock::Lock;
-pub use records::{EpochRecord, Gold, Matches, Plan, PlannedRun, Progress, RunRecord, Split, Stint};
+pub use records::{
+    EpochRecord, Gold, Matches, Plan, PlannedRun, Progress, RunRecord, Split, Stint, TrainingState,
+};
+pub use tensorboard::EventFile;
 pub use work::Claim;
 
 /// The version of the layout that this release writes.
@@ -56,25 +60,19 @@ impl Store {
         // Looked for first, because a job that is making the store writes its marker before these.
         let taken = FOLDERS.iter().find(|name| root.join(name).exists());
         let restore = format!("if medspan made this store, write {{\"format\": {FORMAT}}} to its store.json");
-        match read_json::<Marker>(&store.marker()).map_err(|error| helped(error, &restore))? {
-            None if taken.is_some() => {
-                let message =
-                    format!("{} is not a store: it has no store.json, and is not empty", root.display());
-                Err(Diagnostic::new(message)
-                    .help(format!("name a new folder with --store; or, {restore}"))
-                    .into())
-            }
-            Some(Marker { format }) if format > FORMAT => {
-                let message = format!(
-                    "the store {} has format {format}, and this medspan reads up to {FORMAT}",
-                    root.display()
-                );
-                Err(Diagnostic::new(message)
-                    .help("upgrade medspan, or name another store with --store")
-                    .into())
-            }
-            _ => Ok(store),
-        }
+        let root = root.display();
+        let (problem, help) = match read_json(&store.marker()).map_err(|error| helped(error, &restore))? {
+            None if taken.is_some() => (
+                format!("{root} is not a store: it has no store.json, and is not empty"),
+                format!("name a new folder with --store; or, {restore}"),
+            ),
+            Some(Marker { format }) if format > FORMAT => (
+                format!("the store {root} has format {format}, and this medspan reads up to {FORMAT}"),
+                "upgrade medspan, or name another store with --store".to_owned(),
+            ),
+            _ => return Ok(store),
+        };
+        Err(Diagnostic::new(problem).help(help).into())
     }
 
     /// Opens the store at `root` for writing, and creates it if need be.
@@ -130,15 +128,14 @@ impl Store {
 
     /// Says how to recover from damage to a finished run.
     fn lost(&self, run: &Digest, error: anyhow::Error) -> anyhow::Error {
-        helped(
-            error,
-            &format!("remove {}, and `medspan run` trains it again", self.run_folder(run).display()),
-        )
+        let folder = self.run_folder(run);
+        helped(error, &format!("remove {}, and `medspan run` trains it again", folder.display()))
     }
 
     /// Why the run's last attempt failed, if it did.
-    pub fn failure(&self, run: &Digest) -> Result<Option<String>> {
-        read_json(&self.work_folder(run).join("failure.json")).map_err(|error| helped(error, REWRITTEN))
+    pub fn failure(&self, run: &Digest) -> Option<String> {
+        let cause = read_json(&self.work_folder(run).join("failure.json"));
+        cause.unwrap_or_else(|error| Some(format!("{error:#}")))
     }
 
     pub fn has_probabilities(&self, run: &Digest, texts: &Digest) -> bool {

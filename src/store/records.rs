@@ -1,6 +1,9 @@
 //! What the store keeps as JSON. Every later release must read these, so fields are only added,
 //! each with a default.
 
+use std::io::{BufRead, Read};
+
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::corpus::{Document, Mention};
@@ -28,7 +31,14 @@ pub struct Plan {
     pub dictionary: Option<Matches>,
 }
 
-/// Names the mentions found in dev and in test, which are stored as gold ones are.
+impl Plan {
+    /// The names of the runs, then of the ensembles.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.runs.iter().map(|run| &*run.spec.name).chain(self.ensembles.iter().map(|spec| &*spec.name))
+    }
+}
+
+/// The digests of the mentions found in dev and in test, which are stored as gold ones are.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Matches {
     pub dev: Digest,
@@ -136,7 +146,36 @@ pub struct Stint {
     pub device: String,
 }
 
-/// How far a run has got.
+/// Where an unfinished run has got to: the first line of its checkpoint.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TrainingState {
+    /// Steps taken.
+    pub step: usize,
+    /// The summed losses of this epoch's steps.
+    pub epoch_loss: f64,
+    /// The mean over the last few steps.
+    #[serde(default)]
+    pub recent_loss: f64,
+    pub epochs: Vec<EpochRecord>,
+    pub kept_epoch: usize,
+    /// Whether a copy of the kept epoch's weights follows the other buffers.
+    pub has_kept_weights: bool,
+    pub train_seconds: f64,
+    pub stints: Vec<Stint>,
+    /// This epoch's negatives. They were mined with earlier weights, so they cannot be derived again.
+    #[serde(default)]
+    pub sample: Vec<usize>,
+}
+
+impl TrainingState {
+    pub fn read(checkpoint: &mut impl BufRead) -> Result<Self> {
+        let mut line = Vec::new();
+        checkpoint.take(1 << 26).read_until(b'\n', &mut line)?;
+        Ok(serde_json::from_slice(&line)?)
+    }
+}
+
+/// How far a run has got, for display. It may be ahead of the checkpoint, so no choice depends on it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     pub step: usize,
@@ -147,7 +186,4 @@ pub struct Progress {
     pub epochs: Vec<EpochRecord>,
     pub texts_per_second: f64,
     pub seconds_left: f64,
-    /// As of the last save.
-    #[serde(default)]
-    pub stints: Vec<Stint>,
 }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Lock, Progress, RunRecord, Store, damaged, read_json, revisit, write_json};
+use super::{Lock, Plan, Progress, RunRecord, Store, TrainingState, damaged, read_json, revisit, write_json};
 use crate::atomic::{self, remove};
 use crate::digest::Digest;
 
@@ -42,6 +43,10 @@ impl Store {
         self.run_folder(run).exists()
     }
 
+    pub fn count_finished(&self, plan: &Plan) -> usize {
+        plan.runs.iter().filter(|run| self.is_finished(&run.id)).count()
+    }
+
     /// Whether anything of an unfinished attempt is left.
     pub fn has_work(&self, run: &Digest) -> bool {
         revisit(&self.root.join("work"));
@@ -55,6 +60,11 @@ impl Store {
 
     pub fn resume_file(&self, run: &Digest) -> PathBuf {
         self.work_folder(run).join("resume.bin")
+    }
+
+    /// The state in the run's checkpoint. With none that can be read, the run starts again.
+    pub fn checkpoint(&self, run: &Digest) -> Option<TrainingState> {
+        TrainingState::read(&mut BufReader::new(File::open(self.resume_file(run)).ok()?)).ok()
     }
 
     /// The folder of a finished run's model, once its files have matched their checksums.

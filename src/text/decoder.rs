@@ -30,10 +30,6 @@ impl Decoder {
         *self == Self::default()
     }
 
-    pub fn override_threshold(&mut self, threshold: Option<f32>) {
-        self.threshold = threshold.unwrap_or(self.threshold);
-    }
-
     /// The decoder of a mean with these shares: Viterbi if any member's is, and the mean threshold.
     pub fn mixed(shares: &[f32], members: impl IntoIterator<Item = Self>) -> Self {
         let members = shares.iter().zip(members).filter(|(share, _)| **share > 0.0);

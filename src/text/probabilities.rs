@@ -31,6 +31,13 @@ impl WordProbabilities {
         self.bounds.push(self.words.len() as u32);
     }
 
+    /// Those of the texts at these positions.
+    pub fn select(&self, texts: &[usize]) -> Self {
+        let mut selected = Self { decoder: self.decoder, ..Self::new(self.tags.clone()) };
+        texts.iter().for_each(|&text| selected.push(self.words_of(text), self.values_of(text)));
+        selected
+    }
+
     pub fn texts(&self) -> usize {
         self.bounds.len() - 1
     }

@@ -13,6 +13,5 @@ mod step;
 mod validation;
 
 pub use examples::Example;
-pub use resume::saved_width;
 pub use run::{Trained, Training, train};
 pub use step::{StepOptions, Stepper};

@@ -5,55 +5,21 @@
 //! Data order and dropout derive from the seed and the step, so no generator is saved.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, ErrorKind, Read};
+use std::io::{BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use serde::{Deserialize, Serialize};
 use tch::{Device, Tensor};
 
 use crate::atomic;
 use crate::model::Layout;
-use crate::store::{EpochRecord, Stint};
+use crate::store::TrainingState;
 use crate::torch::host;
-
-/// Where a run has got to.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct State {
-    /// Steps taken.
-    pub step: usize,
-    /// The summed losses of this epoch's steps.
-    pub epoch_loss: f64,
-    /// The mean over the last few steps.
-    #[serde(default)]
-    pub recent_loss: f64,
-    pub epochs: Vec<EpochRecord>,
-    pub kept_epoch: usize,
-    /// Whether a copy of the kept epoch's weights follows the other buffers.
-    pub has_kept_weights: bool,
-    pub train_seconds: f64,
-    pub stints: Vec<Stint>,
-    /// This epoch's negatives. They were mined with earlier weights, so they cannot be derived again.
-    #[serde(default)]
-    pub sample: Vec<usize>,
-}
-
-/// The size of the group that wrote `path`, if it can be read.
-pub fn saved_width(path: &Path) -> Option<usize> {
-    let (state, _) = read_state(&mut BufReader::new(File::open(path).ok()?)).ok()?;
-    Some(state.stints.last()?.ranks.len())
-}
-
-fn read_state(file: &mut impl BufRead) -> Result<(State, Vec<u8>)> {
-    let mut line = Vec::new();
-    file.take(1 << 26).read_until(b'\n', &mut line)?;
-    Ok((serde_json::from_slice(&line)?, line))
-}
 
 /// A resume file whose checksum has matched.
 pub(super) struct Checkpoint {
-    pub state: State,
+    pub state: TrainingState,
     file: BufReader<File>,
 }
 
@@ -73,11 +39,11 @@ impl Checkpoint {
             return Ok(None);
         }
         let mut file = open()?;
-        Ok(Some(Self { state: read_state(&mut file)?.0, file }))
+        Ok(Some(Self { state: TrainingState::read(&mut file)?, file }))
     }
 
     /// Fills `buffers`, which must be those that were saved.
-    pub fn restore(mut self, buffers: &[Tensor]) -> Result<State> {
+    pub fn restore(mut self, buffers: &[Tensor]) -> Result<TrainingState> {
         const PIECE: usize = 1 << 20;
         let mut values = vec![0_f32; PIECE];
         for buffer in buffers {
@@ -108,7 +74,7 @@ impl CheckpointWriter {
 
     /// Buffers on a GPU are copied, and written while training goes on. On a CPU a copy would
     /// double the memory and the writing would take a core anyway, so this waits.
-    pub fn save(&mut self, state: &State, buffers: &[Tensor]) -> Result<()> {
+    pub fn save(&mut self, state: &TrainingState, buffers: &[Tensor]) -> Result<()> {
         self.wait()?;
         let on_host: Vec<Tensor> =
             buffers.iter().map(|buffer| buffer.f_to_device(Device::Cpu)).collect::<Result<_, _>>()?;

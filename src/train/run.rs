@@ -9,7 +9,7 @@ use tch::{Device, Kind, Tensor};
 
 use super::epochs::{Epoch, Epochs};
 use super::examples::Example;
-use super::resume::{Checkpoint, CheckpointWriter, State};
+use super::resume::{Checkpoint, CheckpointWriter};
 use super::start::initial_tagger;
 use super::step::{StepOptions, Stepper};
 use super::validation::{best_epoch, score_epoch};
@@ -19,7 +19,7 @@ use crate::manifest::{Keep, Settings};
 use crate::model::Tagger;
 use crate::predict::{Head, word_probabilities};
 use crate::pretrained::Pretrained;
-use crate::store::{Progress, RunRecord, Stint};
+use crate::store::{Progress, RunRecord, Stint, TrainingState};
 use crate::text::{Preprocessor, TagSet, WordProbabilities};
 use crate::torch::host;
 
@@ -73,7 +73,6 @@ pub fn train(setup: &Training, report: &mut dyn FnMut(&Progress) -> Result<()>) 
             report(&run.progress())?;
             return run.finish().map(Some);
         } else if run.state.epochs.len() == setup.pause_after {
-            // Others act on the report, so the state that it describes must be safe first.
             run.save()?;
             run.writer.wait()?;
             report(&run.progress())?;
@@ -111,7 +110,7 @@ struct Run<'a> {
     stepper: Stepper<'a>,
     steps_per_epoch: usize,
     steps: usize,
-    state: State,
+    state: TrainingState,
     epochs: Epochs<'a>,
     epoch: Option<Epoch<'a>>,
     /// On the leader's host: the best epoch's weights, while later epochs may be worse.
@@ -140,7 +139,7 @@ impl<'a> Run<'a> {
             stepper,
             steps_per_epoch,
             steps,
-            state: State::default(),
+            state: TrainingState::default(),
             epochs,
             epoch: None,
             kept_weights: None,
@@ -313,7 +312,6 @@ impl<'a> Run<'a> {
             loss: self.state.recent_loss,
             epochs: self.state.epochs.clone(),
             texts_per_second: self.texts_per_second(),
-            stints: self.state.stints.clone(),
             seconds_left: seconds_per_step * (self.steps - self.state.step) as f64,
         }
     }

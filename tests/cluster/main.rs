@@ -5,13 +5,13 @@
 #[path = "../common/mod.rs"]
 mod common;
 
-mod economies;
 mod failures;
 mod format;
 mod job;
 mod kills;
 #[cfg(feature = "mpi")]
 mod ranks;
+mod rare;
 mod stops;
 mod store;
 

@@ -1,7 +1,7 @@
 //! Which runs make which members, and the ensembles that cannot be built.
 
 use itertools::Itertools;
-use medspan::manifest::{Search, Slot};
+use medspan::manifest::{Rivals, Search};
 
 use crate::{assert_one_problem, read};
 
@@ -43,11 +43,12 @@ name = 'e'
 #[track_caller]
 fn members(ensemble: &str) -> Vec<String> {
     let manifest = read(&format!("{SWEEPS}{ensemble}"));
-    let spell = |slot: &Slot| {
-        let rivals = slot.candidates.iter();
-        rivals.map(|rival| format!("{}{}", rival.name, "+".repeat(rival.runs.len() - 1))).join("|")
+    let spell = |rivals: &Rivals| {
+        rivals.iter().map(|runs| format!("{}{}", runs[0].member_name(), "+".repeat(runs.len() - 1))).join("|")
     };
-    manifest.ensembles[0].slots(&manifest.runs.iter().rev().collect_vec()).iter().map(spell).collect()
+    let spec = &manifest.ensembles[0];
+    let runs = spec.runs.iter().filter_map(|name| manifest.runs.iter().find(|run| run.name == *name));
+    spec.members(&runs.collect_vec()).iter().map(spell).collect()
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use clap::Parser;
 use itertools::Itertools;
-use medspan::cli::experiment::Experiment;
+use medspan::cli::experiment::ExperimentArgs;
 use medspan::corpus::{OffsetUnit, ReadOptions};
 use medspan::manifest::{Keep, Manifest, Overrides, Part, Recipe, Settings, setting_keys};
 use proptest::prelude::*;
@@ -146,7 +146,7 @@ fn folders_default_to_beside_the_manifest() {
     #[derive(Parser)]
     struct Command {
         #[command(flatten)]
-        experiment: Experiment,
+        experiment: ExperimentArgs,
     }
     let scratch = Scratch::new();
     let path =

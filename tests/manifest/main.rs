@@ -3,11 +3,11 @@
 #[path = "../common/mod.rs"]
 mod common;
 
-mod built_on;
 mod documents;
 mod ensembles;
 mod errors;
 mod grids;
+mod systems;
 
 use common::Scratch;
 use medspan::manifest::{Manifest, Overrides};

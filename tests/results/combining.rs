@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use medspan::corpus::{DRUG, Mention};
 use medspan::digest::stream;
-use medspan::ensemble::{PARTS, combine, cross_validation_parts, mentions, search, trials};
+use medspan::ensemble::{Ensemble, PARTS, combine, cross_validation_parts, mentions, search, trials};
 use medspan::manifest::{Method, Search};
 use medspan::score::score;
 use medspan::text::{Decoder, Decoding, Tag, TagSet, WordProbabilities};
@@ -149,6 +149,7 @@ proptest! {
         let winners = (0..PARTS).map(|part| best_without(Some(part))).collect_vec();
         prop_assert!(found.without_part.iter().eq(winners.iter().map(|&trial| &trials[trial])));
         let held_out = parts.iter().enumerate().map(|(text, &part)| predicted[winners[part]][text].clone());
-        prop_assert_eq!(found.cross_validated(&members, &parts).unwrap(), held_out.collect_vec());
+        let ensemble = Ensemble::mean(members.iter().copied().cloned());
+        prop_assert_eq!(found.cross_validated(&ensemble, &parts).unwrap(), held_out.collect_vec());
     }
 }

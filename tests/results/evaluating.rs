@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use medspan::report::{RunState, System};
 use medspan::score::Scores;
+use medspan::selection::{Selector, Stage};
 use medspan::store::write_json;
 
 use crate::common::assert_contains;
@@ -31,7 +31,7 @@ fn runs_are_finished_failed_or_not_run() {
     assert_eq!((counts(&good.dev), counts(&good.test)), ([8, 1, 2], [5, 0, 5]));
     assert_eq!((&good.train_loss[..], good.kept_epoch, &*good.model), (&[0.5, 0.25][..], Some(1), "bert"));
     assert_eq!((good.predicts_nothing, silent.predicts_nothing, &silent.test), (false, true, &None));
-    assert_eq!((failed.state, waiting.state, &failed.dev), (RunState::Failed, RunState::NotRun, &None));
+    assert_eq!((failed.state, waiting.state, &failed.dev), (Stage::Failed, Stage::Waiting, &None));
     let summary = x.report();
     for row in ["s-seed2 (predicts nothing)", "s-seed3 (failed)", "s-seed4 (not run)"] {
         assert_contains(&summary, row);
@@ -50,7 +50,10 @@ fn an_ensemble_is_never_computed_from_some_of_its_members() {
     let e = &results.ensembles[0];
     assert_eq!((e.complete, &e.dev, &e.test), (false, &None, &None));
     assert_eq!(e.missing, ["s-seed2"]);
-    assert_contains(&System::named("e", &results, &x.plan).unwrap_err().to_string(), "it lacks s-seed2");
+    assert_contains(
+        &Selector::new(&x.store, &x.plan).unwrap().named("e").unwrap_err().to_string(),
+        "it lacks s-seed2",
+    );
     assert_contains(&x.report(), "e (incomplete)");
 
     x.train("s-seed2", finds(0..10));

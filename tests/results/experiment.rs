@@ -3,8 +3,9 @@
 use itertools::Itertools;
 use medspan::corpus::{DRUG, Document};
 use medspan::digest::Digest;
+use medspan::evaluation::{self, Results};
 use medspan::manifest::{Manifest, Overrides, Part, RunSpec, Settings};
-use medspan::report::{self, Results};
+use medspan::selection::Selector;
 use medspan::store::{EpochRecord, Gold, Plan, PlannedRun, RunRecord, Split, Store, write_json};
 
 use crate::common::Scratch;
@@ -92,7 +93,7 @@ impl Experiment {
     }
 
     pub fn results(&self) -> Results {
-        report::evaluate(&self.store, &self.plan).unwrap()
+        evaluation::evaluate(&Selector::new(&self.store, &self.plan).unwrap()).unwrap()
     }
 
     /// Runs `medspan report`, and returns what it prints.

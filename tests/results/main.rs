@@ -5,6 +5,7 @@ mod common;
 
 mod combining;
 mod commands;
+mod eta;
 mod evaluating;
 mod experiment;
 mod pages;

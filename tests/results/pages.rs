@@ -2,7 +2,8 @@
 
 use itertools::Itertools;
 use medspan::corpus::{Document, Mention};
-use medspan::report::{self, Post, Seen, Verdict};
+use medspan::evaluation::{Post, Results, Seen, Verdict};
+use medspan::report;
 use medspan::score::Counts;
 use medspan::store::Stint;
 use proptest::prelude::*;
@@ -11,7 +12,7 @@ use crate::common::assert_contains;
 use crate::experiment::{Experiment, finds};
 use crate::{mention, seeded};
 
-fn page(x: &Experiment, results: &report::Results) -> String {
+fn page(x: &Experiment, results: &Results) -> String {
     let files = report::render(results, &x.plan).unwrap();
     String::from_utf8(files.into_iter().find(|(name, _)| name == "report.html").unwrap().1).unwrap()
 }
@@ -73,7 +74,7 @@ fn each_mention_gets_its_verdict() {
         mention(12, 15, "y"),
     ];
     let post = document("😩😩😩 éba ccc ddd", gold.to_vec());
-    let findings = Post::judge(&post, &predicted, &seen).findings;
+    let findings = Post::analyse(&post, &predicted, &seen).findings;
     assert_eq!(
         findings
             .iter()
@@ -103,7 +104,7 @@ proptest! {
             Some(mention(*end - length, *end, label))
         }).collect_vec();
         let post = document(&"a".repeat(30), gold);
-        let findings = Post::judge(&post, &predicted, &Seen::of([])).findings;
+        let findings = Post::analyse(&post, &predicted, &Seen::of([])).findings;
         let count = |verdict| findings.iter().filter(|found| found.verdict == verdict).count();
 
         prop_assert_eq!(count(Verdict::Correct) as u64, Counts::strict(&post.mentions, &predicted).true_positives);

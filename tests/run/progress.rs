@@ -1,9 +1,6 @@
 //! What a job says while it runs, where there is no terminal.
 
 use itertools::Itertools;
-use medspan::coordinator::Outlook;
-use medspan::digest::Digest;
-use medspan::store::{Progress, Store};
 
 use crate::common::{Scratch, fixture_model};
 
@@ -33,52 +30,4 @@ fn a_log_has_plain_timed_lines_and_says_each_thing_once() {
             assert_eq!(lines.iter().filter(|line| line.starts_with(once)).count(), 1, "{once} in {log}");
         }
     }
-}
-
-#[test]
-fn a_jobs_standing_weighs_runs_by_cost_and_counts_only_its_own_work() {
-    let scratch = Scratch::new();
-    let store = Store::create(&scratch.path("store")).unwrap();
-    let [old, resumed, long, retried] = ["old", "resumed", "long", "retried"].map(Digest::of);
-    let claim = |run| store.claim(run).unwrap().unwrap();
-    let finish = |run| std::fs::create_dir_all(store.run_folder(run)).unwrap();
-    let reach = |run, step| {
-        let progress = Progress {
-            stints: Vec::new(),
-            step,
-            steps: 10,
-            loss: 0.0,
-            epochs: Vec::new(),
-            texts_per_second: 1.0,
-            seconds_left: 1.0,
-        };
-        claim(run).save_progress(&progress).unwrap();
-    };
-    finish(&old);
-    reach(&resumed, 5);
-    std::fs::write(store.resume_file(&resumed), "").unwrap();
-    claim(&retried).save_failure("earlier").unwrap();
-
-    let mut outlook = Outlook::new(
-        &store,
-        [(&old, 9.0), (&resumed, 2.0), (&long, 6.0), (&retried, 1.0)].map(|(run, cost)| (run, cost, 1.0)),
-    );
-    let mut look = || {
-        let standing = outlook.look();
-        (
-            standing.runs,
-            standing.trained,
-            standing.failed,
-            standing.share_done,
-            standing.seconds_left.is_some(),
-        )
-    };
-    assert_eq!(look(), (3, 0, 0, 0.0, false));
-    finish(&resumed);
-    reach(&long, 5);
-    let retry = claim(&retried);
-    assert_eq!(look(), (3, 1, 0, 0.5, true));
-    retry.save_failure("again").unwrap();
-    finish(&long);
-    assert_eq!(look(), (3, 2, 1, 1.0, true));
 }

@@ -7,7 +7,7 @@ use plotters::prelude::*;
 
 use super::chart::{Axis, COLOURS, Chart, HALF, colour, legend, opacity};
 use super::{Sweep, figure};
-use crate::report::RunResult;
+use crate::evaluation::RunResult;
 use crate::report::wording::setting;
 use crate::store::EpochRecord;
 

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::{Sweep, figure};
-use crate::report::RunResult;
+use crate::evaluation::RunResult;
 use crate::report::table::DASH;
 use crate::report::wording::setting;
 use crate::store::Plan;

@@ -4,7 +4,7 @@
 
 mod chart;
 mod curves;
-mod errors;
+mod error_page;
 mod grid;
 mod page;
 mod provenance;
@@ -16,12 +16,14 @@ use anyhow::Result;
 use itertools::Itertools;
 use maud::{Markup, html};
 
+use super::overview;
 use super::table::{Cell, Table};
 use super::wording::split_name;
-use super::{Results, RunResult, RunState, overview};
+use crate::evaluation::{Results, RunResult};
 use crate::manifest::ScoredOn;
+use crate::selection::Stage;
 use crate::store::Plan;
-pub use errors::errors_page;
+pub use error_page::error_page;
 
 /// A sweep's runs, in the order of its grid.
 type Sweep<'a> = &'a [RunResult];
@@ -29,13 +31,10 @@ type Sweep<'a> = &'a [RunResult];
 /// `report.html`. A section with nothing to show is left out.
 pub(super) fn report(results: &Results, plan: &Plan, declared: &[Table]) -> Result<String> {
     let sweeps = results.runs.chunk_by(|a, b| a.sweep == b.sweep).collect_vec();
+    let curves = sweeps.iter().flat_map(|sweep| curves::of(sweep).transpose()).try_collect()?;
     let sections = [
         ("scores", "Scores", vec![scores(results, declared)]),
-        (
-            "curves",
-            "Training curves",
-            sweeps.iter().flat_map(|sweep| curves::of(sweep).transpose()).try_collect()?,
-        ),
+        ("curves", "Training curves", curves),
         ("grid", "The grid", sweeps.iter().flat_map(|sweep| grid::heat_map(sweep, plan)).collect()),
         ("weights", "Ensemble weights", Vec::from_iter(weights(results))),
         ("precision", "Precision and recall", Vec::from_iter(scatter::of(results)?)),
@@ -60,8 +59,8 @@ fn headline(results: &Results) -> Markup {
     let runs = |state| results.runs.iter().filter(|run| run.state == state).count();
     let complete = results.ensembles.iter().filter(|ensemble| ensemble.complete).count();
     let mut facts =
-        vec![(format!("{} of {}", runs(RunState::Finished), results.runs.len()), "runs finished".into())];
-    for (state, word) in [(RunState::Dropped, "dropped by halving"), (RunState::Failed, "failed")] {
+        vec![(format!("{} of {}", runs(Stage::Finished), results.runs.len()), "runs finished".into())];
+    for (state, word) in [(Stage::Dropped, "dropped by halving"), (Stage::Failed, "failed")] {
         facts.extend((runs(state) > 0).then(|| (runs(state).to_string(), word.into())));
     }
     if !results.ensembles.is_empty() {
@@ -85,7 +84,7 @@ fn headline(results: &Results) -> Markup {
 fn scores(results: &Results, declared: &[Table]) -> Markup {
     html! {
         @for table in overview::main_tables(results).iter().chain(declared) { (tables::open(table)) }
-        @for table in [overview::economies(results), overview::breakdowns(results)].concat() { (tables::folded(&table)) }
+        @for table in [overview::screens_and_halving(results), overview::breakdowns(results)].concat() { (tables::folded(&table)) }
     }
 }
 

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use super::tables;
 use crate::digest::Digest;
-use crate::report::Results;
+use crate::evaluation::Results;
 use crate::report::table::{DASH, Table};
 use crate::report::wording::{date, flagged, setting, time};
 use crate::store::Plan;

@@ -7,8 +7,8 @@ use plotters::prelude::*;
 
 use super::chart::{Axis, COLOURS, Chart, FONT, HALF, INK, colour, legend, opacity};
 use super::figure;
+use crate::evaluation::Results;
 use crate::manifest::ScoredOn;
-use crate::report::Results;
 use crate::score::Score;
 
 struct Point<'a> {

@@ -7,8 +7,8 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::chart::{Axis, Chart, INK, colour, legend};
+use crate::evaluation::{Results, RunResult};
 use crate::report::wording::{date, time};
-use crate::report::{Results, RunResult};
 use crate::store::Stint;
 
 /// Longer pauses are cut out, or jobs that ran days apart would be slivers.

@@ -3,14 +3,13 @@
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::data::{Data, Selection};
-use crate::corpus::{Lexicon, Mention};
+use crate::corpus::{Document, Lexicon};
 use crate::digest::Digest;
 use crate::manifest::LexiconFile;
 use crate::store::{Gold, Matches, Store};
 use crate::text::Dictionary;
 
-pub struct Listed {
+pub struct DictionaryBaseline {
     pub lexicon: Lexicon,
     pub digest: Digest,
     dev: Gold,
@@ -18,17 +17,21 @@ pub struct Listed {
     test: Option<Gold>,
 }
 
-impl Listed {
-    pub fn read(file: &LexiconFile, data: &Data) -> Result<Self> {
-        let lexicon = Lexicon::read(&file.path, &file.columns, file.label_among(data.tags.labels())?)?;
+impl DictionaryBaseline {
+    pub fn read(
+        file: &LexiconFile,
+        labels: &[String],
+        dev: &[&Document],
+        test: Option<&[&Document]>,
+    ) -> Result<Self> {
+        let lexicon = Lexicon::read(&file.path, &file.columns, file.label_among(labels)?)?;
         let dictionary = Dictionary::new(&lexicon)?;
-        let find = |part: &Selection| {
-            let found: Vec<Vec<Mention>> =
-                part.texts.par_iter().map(|&text| dictionary.find(&data.documents[text].text)).collect();
+        let find = |documents: &[&Document]| {
+            let found: Vec<_> =
+                documents.par_iter().map(|document| dictionary.find(&document.text)).collect();
             Gold::new(found.iter())
         };
-        let (dev, test) =
-            (find(&data.dev), data.test.as_ref().filter(|test| test.split.gold.is_some()).map(find));
+        let (dev, test) = (find(dev), test.map(find));
         Ok(Self { digest: Digest::of(&lexicon), lexicon, dev, test })
     }
 

@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::RunResult;
-use super::table::{Cell, DASH, figure_of};
 use crate::manifest::{Matching, Measure, ScoredOn};
+use crate::score::Scores;
 use crate::store::Plan;
 
 /// The runs of a sweep that share every setting but the seed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct SeedsResult {
     /// Their cells' name without the seed.
     pub name: String,
@@ -26,7 +26,7 @@ pub struct SeedsResult {
 pub type Spreads = BTreeMap<String, BTreeMap<String, Spread>>;
 
 /// A figure over seeds. A seed's folds or bootstraps count as their mean.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Spread {
     pub mean: f64,
     /// The sample standard deviation.
@@ -55,17 +55,13 @@ impl SeedsResult {
         named.map(|(name, _)| name).unique().map(of).collect()
     }
 
-    pub fn spreads(&self, on: ScoredOn) -> Option<&Spreads> {
-        on.pick(&self.dev, &self.test)
+    /// `None` until every run has scores there.
+    pub fn spread(&self, on: ScoredOn, matching: Matching, measure: Measure) -> Option<Spread> {
+        Some(on.pick(&self.dev, &self.test)?[key(&Matching::ALL, matching)][key(&Measure::ALL, measure)])
     }
 
-    /// Such as `0.601 ± 0.012`.
-    pub(super) fn cell(&self, on: ScoredOn, matching: Matching, measure: Measure, digits: usize) -> Cell {
-        let spread =
-            self.spreads(on).map(|all| all[key(&Matching::ALL, matching)][key(&Measure::ALL, measure)]);
-        spread.map_or(DASH.into(), |Spread { mean, deviation }| {
-            format!("{mean:.digits$} ± {deviation:.digits$}").into()
-        })
+    pub fn has_scores(&self, on: ScoredOn) -> bool {
+        on.pick(&self.dev, &self.test).is_some()
     }
 }
 
@@ -77,9 +73,9 @@ fn spreads(runs: &[&RunResult], on: ScoredOn) -> Option<Spreads> {
     let cells =
         runs.chunk_by(|a, b| a.cell == b.cell).map(|cell| cell.iter().map(|run| run.scores(on)).collect());
     let cells: Vec<Vec<_>> = cells.collect::<Option<_>>()?;
-    let spread = |matching, measure| {
+    let spread = |matching: Matching, measure: Measure| {
         let of_cell =
-            |cell: &Vec<_>| mean(&Vec::from_iter(cell.iter().map(|&run| figure_of(run, matching, measure))));
+            |cell: &Vec<&Scores>| mean(&Vec::from_iter(cell.iter().map(|&run| measure.of(matching.of(run)))));
         let figures = cells.iter().map(of_cell).collect_vec();
         let mean = mean(&figures);
         let squares: f64 = figures.iter().map(|figure| (figure - mean).powi(2)).sum();

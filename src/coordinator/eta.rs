@@ -3,29 +3,29 @@
 use std::time::Instant;
 
 use crate::digest::Digest;
-use crate::store::Store;
+use crate::selection::RunState;
+use crate::store::{Plan, Store};
 
 /// Before this many seconds, the pace of a job is mostly that of loading models.
 const SETTLING: f64 = 10.0;
 
 /// The runs that a job set out to train. Another thread may watch them.
-#[derive(Clone)]
-pub struct Outlook {
+pub struct Eta {
     store: Store,
+    plan: Plan,
     began: Instant,
     /// Those that have not ended yet.
     open: Vec<Watched>,
     runs: usize,
     failed: usize,
-    /// The cost of what the runs that have finished did in this job.
+    /// The cost of the work that this job did on the runs that have ended.
     spent: f64,
-    /// The work done, and how many seconds into the job it was first seen at that.
+    /// The work done at the latest report, and the seconds into the job at which that was seen.
     seen: (f64, f64),
 }
 
-#[derive(Clone)]
 struct Watched {
-    id: Digest,
+    run: usize,
     cost: f64,
     /// The share of its steps after which it pauses, or 1.
     goal: f64,
@@ -37,7 +37,7 @@ struct Watched {
 
 /// A job at one moment.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Standing {
+pub struct Estimate {
     pub runs: usize,
     pub trained: usize,
     pub failed: usize,
@@ -47,39 +47,32 @@ pub struct Standing {
     pub seconds_left: Option<f64>,
 }
 
-impl Outlook {
-    /// Watches the unfinished among `runs`, each of which comes with its cost and its goal.
-    pub fn new<'a>(store: &Store, runs: impl IntoIterator<Item = (&'a Digest, f64, f64)>) -> Self {
-        let watched = |(id, cost, goal): (&Digest, f64, f64)| Watched {
-            id: id.clone(),
-            cost,
-            goal,
-            head_start: if store.resume_file(id).exists() { share_done(store, id) / goal } else { 0.0 },
-            failed_before: has_failed(store, id),
+impl Eta {
+    /// Watches the unfinished among `runs`. Each is a position in `plan`, a cost, and the share of it to train.
+    pub fn new(store: &Store, plan: &Plan, runs: impl IntoIterator<Item = (usize, f64, f64)>) -> Self {
+        let watched = |(run, cost, goal): (usize, f64, f64)| {
+            let state =
+                RunState::of(store, plan, &plan.runs[run]).ok().filter(|state| state.record.is_none())?;
+            let head_start = state.checkpoint.map_or(0.0, |_| share_done(store, &plan.runs[run].id) / goal);
+            Some(Watched { run, cost, goal, head_start, failed_before: state.failure.is_some() })
         };
-        let open = Vec::from_iter(runs.into_iter().filter(|(id, ..)| !store.is_finished(id)).map(watched));
-        Self {
-            store: store.clone(),
-            began: Instant::now(),
-            runs: open.len(),
-            open,
-            failed: 0,
-            spent: 0.0,
-            seen: (0.0, 0.0),
-        }
+        let open = Vec::from_iter(runs.into_iter().filter_map(watched));
+        let (store, plan, runs) = (store.clone(), plan.clone(), open.len());
+        Self { store, plan, began: Instant::now(), runs, open, failed: 0, spent: 0.0, seen: (0.0, 0.0) }
     }
 
     /// Takes the rest of the work to go as fast as the work so far.
-    pub fn look(&mut self) -> Standing {
+    pub fn estimate(&mut self) -> Estimate {
         let (store, mut under_way, mut left) = (&self.store, 0.0, 0.0);
         self.open.retain_mut(|run| {
-            let has_failed = has_failed(store, &run.id);
-            run.failed_before &= has_failed;
-            // Read first, because finishing removes it.
-            let share = (share_done(store, &run.id) / run.goal).max(run.head_start);
-            if store.is_finished(&run.id) || (run.goal < 1.0 && share >= 1.0) {
+            let planned = &self.plan.runs[run.run];
+            // Read before the state, because finishing removes it.
+            let share = (share_done(store, &planned.id) / run.goal).max(run.head_start);
+            let Ok(state) = RunState::of(store, &self.plan, planned) else { return true };
+            run.failed_before &= state.failure.is_some();
+            if state.record.is_some() || (run.goal < 1.0 && share >= 1.0) {
                 self.spent += run.cost * (1.0 - run.head_start);
-            } else if has_failed && !run.failed_before {
+            } else if state.failure.is_some() && !run.failed_before {
                 self.failed += 1;
             } else {
                 under_way += run.cost * (share - run.head_start);
@@ -89,12 +82,12 @@ impl Outlook {
             false
         });
         let (done, now) = (self.spent + under_way, self.began.elapsed().as_secs_f64());
-        // Groups report only now and then, so the pace is as of the latest news.
+        // Groups report only now and then, so the pace is as of the latest report.
         if done != self.seen.0 {
             self.seen = (done, now);
         }
         let has_pace = self.spent > 0.0 || (done > 0.0 && self.seen.1 >= SETTLING);
-        Standing {
+        Estimate {
             runs: self.runs,
             trained: self.runs - self.open.len() - self.failed,
             failed: self.failed,
@@ -106,8 +99,4 @@ impl Outlook {
 
 fn share_done(store: &Store, run: &Digest) -> f64 {
     store.progress(run).map_or(0.0, |progress| progress.step as f64 / progress.steps.max(1) as f64)
-}
-
-fn has_failed(store: &Store, run: &Digest) -> bool {
-    store.failure(run).is_ok_and(|failure| failure.is_some())
 }

@@ -3,22 +3,24 @@
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
-use super::data::{Data, Selection};
+use super::data::{Data, Subset};
 use crate::diagnostic::Diagnostic;
+use crate::evaluation::{Post, Seen};
 use crate::manifest::Manifest;
-use crate::report::{self, Post, Seen, System};
+use crate::report;
+use crate::selection::Selector;
 use crate::store::{Plan, Split, Store};
 
 /// The page of the errors that the run or ensemble `name` makes on test, or else on held-out texts.
-pub fn errors_page(
+pub fn error_page(
     manifest: &Manifest,
     store: &Store,
     plan: &Plan,
     name: &str,
     on_test: bool,
 ) -> Result<String> {
-    let system = System::named(name, &report::evaluate(store, plan)?, plan)?;
-    let runs = system.members.iter().map(|(_, run)| run.spec.clone()).collect();
+    let system = Selector::new(store, plan)?.named(name)?;
+    let runs = system.weighted().map(|(_, run)| run.spec.clone()).collect();
     // The folds are the plan's, whatever the manifest has become since.
     let mut manifest = manifest.clone();
     (manifest.runs, manifest.seed) = (runs, plan.seed);
@@ -35,7 +37,7 @@ pub fn errors_page(
         let differ = || Diagnostic::new(format!("the members of \"{name}\" held out different texts"));
         let mut parts = Vec::new();
         for (split, members) in system.held_out_parts().ok_or_else(|| differ().help("use --split test"))? {
-            let held_out = data.validation(&members.members[0].1.spec);
+            let held_out = data.validation(&members.members[0].model.spec);
             // Folds by user also depend on a column that the digests of whole files leave out.
             unchanged("train or dev", Some(held_out), Some(split))?;
             parts.push((held_out, members));
@@ -44,18 +46,18 @@ pub fn errors_page(
     };
     let mut posts = Vec::new();
     for (part, system) in parts {
-        let training = system.members.iter().flat_map(|(_, run)| data.training(&run.spec)).unique();
+        let training = system.weighted().flat_map(|(_, run)| data.training(&run.spec)).unique();
         let seen = Seen::of(data.get(training));
         let predicted = system.answers(store, &part.split)?.predicted;
-        let documents = data.get(part.texts.iter().copied());
+        let documents = data.of(part);
         posts.extend(
-            documents.into_iter().zip(&predicted).map(|(post, found)| Post::judge(post, found, &seen)),
+            documents.into_iter().zip(&predicted).map(|(post, found)| Post::analyse(post, found, &seen)),
         );
     }
-    report::errors_page(name, texts, &posts)
+    report::error_page(name, texts, &posts)
 }
 
-fn unchanged(role: &str, read: Option<&Selection>, stored: Option<&Split>) -> Result<(), Diagnostic> {
+fn unchanged(role: &str, read: Option<&Subset>, stored: Option<&Split>) -> Result<(), Diagnostic> {
     if read.map(|read| &read.split) == stored {
         return Ok(());
     }

@@ -142,3 +142,21 @@ fn patience_stops_a_run_that_many_epochs_after_its_best() {
     assert_eq!(stopped, whole[..end]);
     assert_eq!(runs(&results)[1]["kept_epoch"], end - 3);
 }
+
+#[test]
+#[cfg(feature = "mpi")]
+fn a_student_starts_as_soon_as_its_own_teacher_is_ready() {
+    let scratch = experiment(&format!(
+        "{ONE_RUN}\n[[sweep]]\nname = 's'\nteacher = 'a'\n[[sweep]]\nname = 'slow'\nepochs = 100000"
+    ));
+    let mut command = scratch.mpirun(2, &RUN);
+    let mut job = command.env("OMP_NUM_THREADS", "1").stderr(std::process::Stdio::null()).spawn().unwrap();
+    let began = std::time::Instant::now();
+    while scratch.states()[1] != "done" && began.elapsed().as_secs() < 120 {
+        std::thread::sleep(std::time::Duration::from_millis(200));
+    }
+    let states = scratch.states();
+    signal("USR1", &[job.id()]);
+    assert_eq!(job.wait().unwrap().code(), Some(75));
+    assert_eq!(states, ["done", "done", "running"]);
+}

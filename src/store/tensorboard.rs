@@ -7,8 +7,8 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
+use super::Progress;
 use crate::atomic;
-use crate::store::Progress;
 
 /// The event file of one stint of a run.
 pub struct EventFile {

@@ -10,30 +10,30 @@ use crate::manifest::{Manifest, Settings};
 use crate::pretrained::Pretrained;
 use crate::text::{Preprocessor, Subtokenizer};
 
-pub struct Base {
+pub struct BaseModel {
     /// The cause, if the model is there but cannot be read. That fails its runs and no others.
     pretrained: Result<Pretrained, String>,
     /// Of its files' contents.
     pub digest: Digest,
 }
 
-pub struct Bases(BTreeMap<(String, Option<String>), Base>);
+pub struct BaseModels(BTreeMap<(String, Option<String>), BaseModel>);
 
-impl Bases {
+impl BaseModels {
     /// Downloads what is not yet cached. A model that is nowhere to be found is an error.
     pub fn locate(manifest: &Manifest) -> Result<Self> {
-        let (mut bases, mut problems) = (BTreeMap::new(), Diagnostics::default());
+        let (mut models, mut problems) = (BTreeMap::new(), Diagnostics::default());
         for run in &manifest.runs {
             let Settings { model, tokenizer, .. } = &run.settings;
-            let base = bases.entry((model.clone(), tokenizer.clone())).or_insert_with(|| {
+            let base = models.entry((model.clone(), tokenizer.clone())).or_insert_with(|| {
                 let located = Pretrained::locate(model, tokenizer.as_deref(), &manifest.folder);
                 match located.and_then(|pretrained| Ok((pretrained.digest()?, pretrained))) {
-                    Ok((digest, pretrained)) => Base { pretrained: Ok(pretrained), digest },
+                    Ok((digest, pretrained)) => BaseModel { pretrained: Ok(pretrained), digest },
                     Err(error) => {
                         if !manifest.folder.join(model).exists() {
                             problems.push(Diagnostic::of(&error).at(manifest.location(run, "model")));
                         }
-                        Base {
+                        BaseModel {
                             pretrained: Err(format!("{error:#}")),
                             digest: Digest::of(&("unreadable", model)),
                         }
@@ -51,15 +51,15 @@ impl Bases {
             }
         }
         problems.check()?;
-        Ok(Self(bases))
+        Ok(Self(models))
     }
 
-    pub fn of(&self, settings: &Settings) -> &Base {
+    pub fn of(&self, settings: &Settings) -> &BaseModel {
         &self.0[&(settings.model.clone(), settings.tokenizer.clone())]
     }
 }
 
-impl Base {
+impl BaseModel {
     pub fn pretrained(&self) -> Result<&Pretrained> {
         self.pretrained.as_ref().map_err(|cause| anyhow!("{cause}"))
     }

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use maud::{Markup, PreEscaped, html};
 
 use super::{figure, page, tables};
-use crate::report::errors::{Finding, Post, Verdict};
+use crate::evaluation::{Finding, Post, Verdict};
 use crate::report::table::{DASH, Table};
 
 /// Each verdict's name in the JSON and the style sheet, and for people.
@@ -23,7 +23,7 @@ const VERDICTS: [(Verdict, &str, &str); 5] = [
 const COMMONEST: usize = 20;
 
 /// The page for the system `name` on `posts`, which are described by `texts`.
-pub fn errors_page(name: &str, texts: &str, posts: &[Post]) -> Result<String> {
+pub fn error_page(name: &str, texts: &str, posts: &[Post]) -> Result<String> {
     let findings = posts.iter().flat_map(|post| &post.findings).collect_vec();
     let count = |verdict| findings.iter().filter(|finding| finding.verdict == verdict).count();
     let labels = findings.iter().map(|finding| &finding.mention.label).unique().sorted().collect_vec();

@@ -1,4 +1,4 @@
-//! Error analysis: what became of each mention in a post, and whether training had shown its like.
+//! Error analysis: what became of each mention in a post, and whether the training data had the same wording.
 
 use foldhash::HashSet;
 use itertools::Itertools;
@@ -62,7 +62,7 @@ fn wording(text: &[char], CharSpan { start, end }: CharSpan) -> String {
 
 impl<'a> Post<'a> {
     /// `predicted` is in order and has no mention inside another, as decoding gives it.
-    pub fn judge(document: &'a Document, predicted: &[Mention], seen: &Seen) -> Self {
+    pub fn analyse(document: &'a Document, predicted: &[Mention], seen: &Seen) -> Self {
         let characters = document.text.chars().collect_vec();
         let finding = |verdict, mention: &Mention, predicted: &[Mention]| {
             let wording = wording(&characters, mention.span);

@@ -14,8 +14,8 @@ fn a_student_needs_a_teacher_that_it_can_learn_from() {
         ("", "teacher = 'pear'", "did you mean `pair`?"),
         ("halving = 2", "teacher = 's'", "halving may drop \"s\""),
         ("", "teacher = 'o'", "that has a teacher too"),
-        ("folds = 2", "teacher = 'pair'\nseed = [1, 2]", "the texts that the student is judged on"),
-        ("", "teacher = 'pair'\nfolds = 2", "the texts that the student is judged on"),
+        ("folds = 2", "teacher = 'pair'\nseed = [1, 2]", "the texts that the student is validated on"),
+        ("", "teacher = 'pair'\nfolds = 2", "the texts that the student is validated on"),
         ("", "teacher = 'pair'\nwords = 'spacy'", "they split words differently"),
     ] {
         assert_one_problem(&format!("{}{}{PAIR}", sweep(teachers), other(student)), expected);

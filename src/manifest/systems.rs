@@ -1,4 +1,4 @@
-//! What builds on an ensemble or run by name: a `[[cascade]]` section, and a student's `teacher`.
+//! Finds the run or ensemble that a `[[cascade]]`, a student's `teacher` or a table's row names.
 
 use std::collections::HashSet;
 
@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::node::{Node, shown};
-use super::{DICTIONARY, EnsembleSpec, Method, Part, RunSpec, Screen};
+use super::{DICTIONARY, EnsembleSpec, Part, RunSpec, Screen};
 use crate::diagnostic::Diagnostic;
 
 /// A small tagger that reads every post, and a full model that reads only those it passes on.
@@ -30,7 +30,7 @@ fn nearly_all() -> f64 {
     0.99
 }
 
-/// The runs and ensembles that can be built on.
+/// A manifest's runs and ensembles.
 #[derive(Clone, Copy)]
 pub struct Systems<'a> {
     pub runs: &'a [RunSpec],
@@ -44,11 +44,7 @@ impl Systems<'_> {
         let alone = |run: &RunSpec| EnsembleSpec {
             name: run.name.clone(),
             runs: vec![run.name.clone()],
-            best: Vec::new(),
-            method: Method::Mean,
-            weights: None,
-            search: None,
-            screen: None,
+            ..EnsembleSpec::default()
         };
         if let Some(ensemble) = ensembles.clone().find(|ensemble| ensemble.name == name) {
             return Ok(ensemble.clone());
@@ -109,7 +105,7 @@ impl Systems<'_> {
             refuse("that has a teacher too", "give `teacher` in the student's own [[sweep]]")
         } else if members.iter().chain([&student]).any(|run| run.settings.folds.is_some()) {
             refuse(
-                "with `folds`, the teacher would have trained on the texts that the student is judged on",
+                "with `folds`, the teacher would have trained on the texts that the student is validated on",
                 "use several seeds or `bootstraps` in place of folds",
             )
         } else if members.iter().any(|run| run.settings.word_rules() != student.settings.word_rules()) {

@@ -6,29 +6,28 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use foldhash::HashMap;
-use itertools::Itertools;
 use tch::Device;
 
-use super::agenda::{Agenda, Order, Teacher};
-use super::{Experiment, Outlook};
+use super::graph::{Graph, Task};
+use super::{Eta, Experiment};
 use crate::cluster::{Exchange, Group, Interrupt};
 use crate::corpus::Mention;
-use crate::ensemble;
+use crate::digest::Digest;
+use crate::ensemble::Ensemble;
 use crate::optim::LearningRates;
 use crate::predict::{Card, load_tagger, word_probabilities};
 use crate::pretrained::Pretrained;
-use crate::report::EventFile;
-use crate::store::{Claim, PlannedRun, Progress, RunRecord, Store};
+use crate::store::{Claim, EventFile, PlannedRun, Progress, RunRecord, Store};
 use crate::text::{EncodedText, Preprocessor, WordProbabilities, WordRules};
 use crate::train::{self, Example, StepOptions, Trained};
 
 /// How often progress goes to the store, where `status` reads it.
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 
-/// News of a run, from its group's leader.
+/// What happens to a run, as told by its group's leader.
 pub enum Event<'a> {
     /// From rank 0 alone, under the experiment's name, before each round of runs.
-    Queued(Outlook),
+    Queued(Box<Eta>),
     /// From `step`, which is 0 unless the run has resumed.
     Training {
         ranks: &'a [usize],
@@ -47,52 +46,55 @@ struct Encoding {
 
 /// One rank's state from run to run.
 pub(super) struct Worker<'a> {
-    agenda: Agenda<'a>,
     experiment: &'a Experiment,
     store: &'a Store,
-    device: Device,
-    tuning: StepOptions,
-    interrupt: &'a Interrupt,
+    pub device: Device,
+    options: StepOptions,
+    pub interrupt: &'a Interrupt,
     encodings: HashMap<(PathBuf, WordRules, usize), Encoding>,
 }
 
-/// A run that a group has taken. Only the leader has the claim.
-pub(super) struct Task<'a> {
+/// A task that a group has taken. Only the leader has the claim.
+pub(super) struct Assignment<'a> {
     pub run: &'a PlannedRun,
-    pub order: &'a Order,
+    pub task: &'a Task,
+    /// If the run is a student.
+    pub teacher: Option<&'a Ensemble<Digest>>,
     pub claim: Option<&'a Claim>,
     pub exchange: &'a Exchange,
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(agenda: Agenda<'a>, device: Device, tuning: StepOptions, interrupt: &'a Interrupt) -> Self {
-        let Agenda { experiment, store, .. } = agenda;
-        Self { agenda, experiment, store, device, tuning, interrupt, encodings: HashMap::default() }
+    pub fn new(
+        Graph { experiment, store, .. }: Graph<'a>,
+        device: Device,
+        options: StepOptions,
+        interrupt: &'a Interrupt,
+    ) -> Self {
+        Self { experiment, store, device, options, interrupt, encodings: HashMap::default() }
     }
 
     /// Returns early, with the run's state saved, if it pauses or is interrupted. Collective.
-    pub fn work(&mut self, task: &Task, listen: &mut dyn FnMut(Event)) -> Result<()> {
-        let (group, store, id) = (&task.exchange.group, self.store, &task.run.id);
-        let key = group.agree(self.encode(task.run))?;
+    pub fn work(&mut self, assigned: &Assignment, listen: &mut dyn FnMut(Event)) -> Result<()> {
+        let (group, store, run) = (&assigned.exchange.group, self.store, assigned.run);
+        let key = group.agree(self.encode(run))?;
         let encoding = &self.encodings[&key];
-        if !group.lead(|| Ok(store.is_finished(id)))? {
-            let Some(trained) = self.train(task, encoding, listen)? else { return Ok(()) };
-            if let Some(claim) = task.claim {
-                claim.finish(&trained.record, |folder| {
-                    self.save_model(task.run, &trained, encoding, folder)
-                })?;
+        if !group.lead(|| Ok(store.is_finished(&run.id)))? {
+            let Some(trained) = self.train(assigned, encoding, listen)? else { return Ok(()) };
+            if let Some(claim) = assigned.claim {
+                claim.finish(&trained.record, |folder| self.save_model(run, &trained, encoding, folder))?;
                 if let Some(probabilities) = &trained.validation {
-                    store.save_probabilities(id, &task.run.validation.texts, probabilities)?;
+                    store.save_probabilities(&run.id, &run.validation.texts, probabilities)?;
                 }
                 listen(Event::Trained(&trained.record));
             }
         }
-        self.predict(task, encoding, group)
+        self.predict(run, assigned.task, encoding, group)
     }
 
     fn encode(&mut self, run: &PlannedRun) -> Result<(PathBuf, WordRules, usize)> {
         let settings = &run.spec.settings;
-        let base = self.experiment.bases.of(settings);
+        let base = self.experiment.models.of(settings);
         let key =
             (base.pretrained()?.tokenizer_folder.clone(), settings.word_rules(), base.max_length(settings)?);
         if let Entry::Vacant(slot) = self.encodings.entry(key.clone()) {
@@ -109,51 +111,51 @@ impl<'a> Worker<'a> {
 
     fn train(
         &self,
-        task: &Task,
+        assigned: &Assignment,
         encoding: &Encoding,
         listen: &mut dyn FnMut(Event),
     ) -> Result<Option<Trained>> {
-        let (data, spec) = (&self.experiment.data, &task.run.spec);
+        let (data, spec) = (&self.experiment.data, &assigned.run.spec);
         let example = |text: usize| Example::labelled(&data.documents[text], &encoding.texts[text]);
-        let lessons = task.exchange.group.agree(self.lessons(task.order))?;
-        let training = match &lessons {
+        let group = &assigned.exchange.group;
+        let soft = group.agree(assigned.teacher.map(|teacher| self.soft_labels(teacher)).transpose())?;
+        let training = match &soft {
             None => data.training(spec).into_iter().map(example).collect(),
-            Some((lessons, mentions)) => {
-                let taught = |text: usize| {
-                    let at = data.taught.texts.binary_search(&text).expect("a student has no folds");
-                    (Example { soft_labels: Some(lessons.values_of(at)), ..example(text) }, &mentions[at])
+            Some((soft, mentions)) => {
+                let distilled = |text: usize| {
+                    let at = data.distilled.texts.binary_search(&text).expect("a student has no folds");
+                    (Example { soft_labels: Some(soft.values_of(at)), ..example(text) }, &mentions[at])
                 };
-                let unlabelled = data.unlabelled.texts.iter().map(|&text| taught(text));
+                let unlabelled = data.unlabelled.texts.iter().map(|&text| distilled(text));
                 let unlabelled =
                     unlabelled.map(|(example, mentions)| Example { mentions, is_labelled: false, ..example });
-                data.training(spec).into_iter().map(|text| taught(text).0).chain(unlabelled).collect()
+                data.training(spec).into_iter().map(|text| distilled(text).0).chain(unlabelled).collect()
             }
         };
         let job = train::Training {
             settings: &spec.settings,
-            base: self.experiment.bases.of(&spec.settings).pretrained()?,
+            base: self.experiment.models.of(&spec.settings).pretrained()?,
             tags: &data.tags,
             examples: training,
             validation: data.validation(spec).texts.iter().map(|&text| example(text)).collect(),
             preprocessor: &encoding.preprocessor,
-            lexicon: data.listed.as_ref().map(|listed| &listed.lexicon),
-            pause_after: task.order.epochs,
-            resume_file: &self.store.resume_file(&task.run.id),
+            lexicon: data.dictionary.as_ref().map(|dictionary| &dictionary.lexicon),
+            pause_after: assigned.task.epochs,
+            resume_file: &self.store.resume_file(&assigned.run.id),
             device: self.device,
-            options: self.tuning,
-            exchange: task.exchange,
+            options: self.options,
+            exchange: assigned.exchange,
             interrupt: self.interrupt,
         };
         let folder = self.store.tensorboard(&self.experiment.manifest.name, &spec.name);
         let events =
-            task.claim.map(|_| EventFile::new(&folder, spec.settings.epochs, job.resume_file.exists()));
-        let mut events = task.exchange.group.agree(events.transpose())?;
-        let mut has_begun = false;
-        let mut stored: Option<Instant> = None;
+            assigned.claim.map(|_| EventFile::new(&folder, spec.settings.epochs, job.resume_file.exists()));
+        let mut events = group.agree(events.transpose())?;
+        let (mut has_begun, mut stored) = (false, None::<Instant>);
         train::train(&job, &mut |progress| {
-            let (Some(claim), Some(events)) = (task.claim, &mut events) else { return Ok(()) };
+            let (Some(claim), Some(events)) = (assigned.claim, &mut events) else { return Ok(()) };
             if !std::mem::replace(&mut has_begun, true) {
-                listen(Event::Training { ranks: task.exchange.group.members(), step: progress.step });
+                listen(Event::Training { ranks: group.members(), step: progress.step });
                 return if progress.step > 0 { claim.save_progress(progress) } else { Ok(()) };
             }
             listen(Event::Progress(progress));
@@ -167,17 +169,12 @@ impl<'a> Worker<'a> {
         })
     }
 
-    /// If the run is a student, what its teacher makes of the texts that it is taught.
-    fn lessons(&self, order: &Order) -> Result<Option<(WordProbabilities, Vec<Vec<Mention>>)>> {
-        let Some(Teacher { members, threshold }) = &order.teacher else { return Ok(None) };
-        let texts = &self.experiment.data.taught.split.texts;
-        let loaded: Vec<_> =
-            members.iter().map(|(_, id)| self.store.probabilities(id, texts)).try_collect()?;
-        let mut lessons =
-            ensemble::blend(&members.iter().map(|(weight, _)| *weight).zip(&loaded).collect_vec())?;
-        lessons.decoder.override_threshold(*threshold);
-        let mentions = lessons.mentions();
-        Ok(Some((lessons, mentions)))
+    /// The teacher's probabilities and mentions for the texts that students learn from.
+    fn soft_labels(&self, teacher: &Ensemble<Digest>) -> Result<(WordProbabilities, Vec<Vec<Mention>>)> {
+        let texts = &self.experiment.data.distilled.split.texts;
+        let probabilities = teacher.blend(|run| self.store.probabilities(run, texts))?;
+        let mentions = probabilities.mentions();
+        Ok((probabilities, mentions))
     }
 
     fn save_model(
@@ -188,23 +185,20 @@ impl<'a> Worker<'a> {
         folder: &Path,
     ) -> Result<()> {
         let (settings, tagger) = (&run.spec.settings, &trained.tagger);
-        let base = self.experiment.bases.of(settings);
+        let base = self.experiment.models.of(settings);
         base.pretrained()?.save_tagger(folder, &self.experiment.data.tags.names(), &|parameter| {
             tagger.extract(tagger.master(), parameter)
         })?;
         encoding.preprocessor.subtokenizer().save(folder)?;
-        Card::Tagger {
-            rules: settings.word_rules(),
-            max_length: base.max_length(settings)?,
-            decoder: trained.record.decoder(),
-        }
-        .write(folder)
+        let (max_length, decoder) = (base.max_length(settings)?, trained.record.decoder());
+        Card::Tagger { rules: settings.word_rules(), max_length, decoder }.write(folder)
     }
 
     /// Predicts with the stored model, so that tables score just what an export holds.
-    fn predict(&self, Task { run, order, .. }: &Task, encoding: &Encoding, group: &Group) -> Result<()> {
+    fn predict(&self, run: &PlannedRun, task: &Task, encoding: &Encoding, group: &Group) -> Result<()> {
         let mut loaded = None;
-        for part in self.agenda.predicted(order) {
+        let data = &self.experiment.data;
+        for part in data.predicted(&run.spec).chain(task.teaches.then_some(&data.distilled)) {
             if group.lead(|| Ok(self.store.has_probabilities(&run.id, &part.split.texts)))? {
                 continue;
             } else if self.interrupt.requested_in(group)? {

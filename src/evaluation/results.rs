@@ -1,28 +1,27 @@
 //! What is known of an experiment's runs and ensembles: the contents of `results.json`.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::SeedsResult;
 use crate::digest::Digest;
 use crate::manifest::{Method, Part, ScoredOn, Settings, Threshold};
 use crate::score::Scores;
+use crate::selection::Stage;
 use crate::store::{EpochRecord, Stint};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Results {
     pub name: String,
     pub seed: u64,
     pub runs: Vec<RunResult>,
     /// Cascades too.
     pub ensembles: Vec<EnsembleResult>,
-    #[serde(default)]
     pub seeds: Vec<SeedsResult>,
-    #[serde(default)]
     pub dictionary: Option<DictionaryResult>,
 }
 
 /// The scores of the lexicon alone.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct DictionaryResult {
     pub dev: Option<Scores>,
     pub test: Option<Scores>,
@@ -49,12 +48,13 @@ impl Results {
 }
 
 /// One run. What only training can tell is empty until it has finished.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct RunResult {
     pub name: String,
     pub sweep: String,
     pub model: String,
-    pub state: RunState,
+    /// Why a run failed stays in the store, because the message may name paths.
+    pub state: Stage,
     /// Its scores on dev or, if `dev_is_held_out_fold`, on its held-out part of train and dev.
     pub dev: Option<Scores>,
     pub dev_is_held_out_fold: bool,
@@ -95,27 +95,16 @@ impl RunResult {
     /// What a reader must know before trusting its row.
     pub fn flag(&self) -> Option<&'static str> {
         match self.state {
-            RunState::Finished => self.predicts_nothing.then_some("predicts nothing"),
-            RunState::Failed => Some("failed"),
-            RunState::Dropped => Some("dropped"),
-            RunState::NotRun => Some("not run"),
+            Stage::Finished => self.predicts_nothing.then_some("predicts nothing"),
+            Stage::Failed => Some("failed"),
+            Stage::Dropped => Some("dropped"),
+            Stage::Waiting | Stage::Started | Stage::Paused => Some("not run"),
         }
     }
 }
 
-/// Why a run failed stays in the store, because the message may name paths.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum RunState {
-    Finished,
-    Failed,
-    /// Halving stopped it for good. It has the epochs that it trained, and no model.
-    Dropped,
-    NotRun,
-}
-
-/// One ensemble. If it is not complete it has no weights and no scores.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// An ensemble's row. If it is not complete it has no weights and no scores.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct EnsembleResult {
     pub name: String,
     pub method: Method,
@@ -125,7 +114,7 @@ pub struct EnsembleResult {
     pub missing: Vec<String>,
     /// Run names.
     pub members: Vec<String>,
-    /// One for each member, as `ensemble::combine` takes them.
+    /// One for each member.
     pub weights: Vec<f64>,
     /// Absent if any member trained on dev.
     pub dev: Option<Scores>,
@@ -135,15 +124,13 @@ pub struct EnsembleResult {
     /// For searched weights: each held-out text, scored under weights searched without it.
     pub cross_validated: Option<Scores>,
     /// Chosen on held-out texts, for a mean of runs that chose theirs.
-    #[serde(default)]
     pub threshold: Option<f32>,
     /// For a complete cascade.
-    #[serde(default)]
     pub screen: Option<ScreenResult>,
 }
 
 /// A cascade's screen, as it was set on dev.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ScreenResult {
     pub run: String,
     /// A text is passed on if some word has this probability of being in a mention.
