@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 pub mod cuda;
+mod faults;
 pub mod host;
 pub mod nccl;
 pub mod ops;
@@ -13,6 +14,7 @@ pub mod ops;
 use std::ffi::{CStr, c_char};
 
 use anyhow::{Result, bail};
+pub use faults::{is_device_fault, is_out_of_memory};
 
 /// Turns what a binding returned into a result.
 ///
@@ -30,10 +32,4 @@ unsafe fn check(message: *mut c_char) -> Result<()> {
         text
     };
     bail!("{text}")
-}
-
-/// Whether `error` says that a tensor did not fit in its device's memory.
-pub fn is_out_of_memory(error: &anyhow::Error) -> bool {
-    let reports = ["CUDA out of memory", "CPU out of memory"];
-    error.chain().any(|cause| reports.iter().any(|report| cause.to_string().contains(report)))
 }
