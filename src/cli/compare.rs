@@ -9,11 +9,11 @@ use super::experiment::ExperimentArgs;
 use super::reading::Reading;
 use super::score::{GoldFile, print, seed};
 use crate::diagnostic::Diagnostic;
-use crate::manifest::DICTIONARY;
-use crate::report;
-use crate::score::{self, Comparison};
+use crate::manifest::{DICTIONARY, Keep, Settings, Threshold};
+use crate::report::{self, Compared};
+use crate::score::{self, Sample};
 use crate::selection::{Answers, Selector, StoredEnsemble};
-use crate::store::{self, Plan};
+use crate::store::{self, Plan, PlannedRun};
 
 #[derive(clap::Args)]
 #[command(mut_args(|arg| match arg.get_id().as_str() {
@@ -53,7 +53,7 @@ impl Compare {
         print(self.json, &comparison, |comparison| report::comparison_table(comparison, &self.a, &self.b))
     }
 
-    fn files(&self) -> Result<Comparison> {
+    fn files(&self) -> Result<Compared> {
         let ExperimentArgs { manifest: path, options } = &self.experiment;
         ensure!(
             self.split.is_none() && *options == Default::default(),
@@ -62,10 +62,11 @@ impl Compare {
         );
         let gold = GoldFile::read(path, self.reading.options())?;
         let (a, b) = (gold.predictions(Path::new(&self.a))?, gold.predictions(Path::new(&self.b))?);
-        Ok(score::compare(&gold.mentions(), &a, &b, seed()))
+        let comparison = score::compare(&gold.mentions(), &a, &b, seed());
+        Ok(Compared { comparison, samples: [1, 1], chosen_on_these_texts: [false; 2] })
     }
 
-    fn systems(&self) -> Result<Comparison> {
+    fn systems(&self) -> Result<Compared> {
         let (store, plan) = self.experiment.open()?.stored_plan()?;
         let selector = Selector::new(&store, &plan)?;
         let on_test = self.split == Some(Split::Test);
@@ -76,6 +77,10 @@ impl Compare {
                 .help("folds train on dev; compare them with --split test")
                 .into());
         }
+        let test = plan.test.as_ref().filter(|_| on_test);
+        let chosen_on_these_texts =
+            [(&self.a, &a), (&self.b, &b)].map(|(name, side)| side.was_chosen_on(test, name, &plan));
+        let is_trained = [&a, &b].map(|side| matches!(side, Side::Systems(_)));
         let answers = |name: &str, side: Side| -> Result<Vec<Answers>> {
             let Side::Systems(systems) = side else {
                 let answers = Answers::of_dictionary(&store, &plan, on_test)?;
@@ -87,15 +92,20 @@ impl Compare {
                     .map(|of| of.answers(&store, of.labelled_test(name, &store, &plan)?))
                     .collect();
             }
-            if plan.ensembles.iter().any(|ensemble| ensemble.name == name && ensemble.search.is_some()) {
-                tracing::warn!("the weights of \"{name}\" were searched on these texts, which favours it");
-            }
             systems.iter().map(|system| system.held_out_answers(&store)).collect()
         };
         let (a, b) = (answers(&self.a, a)?, answers(&self.b, b)?);
-        let [of_a, of_b] =
-            [&a, &b].map(|side| side.iter().map(|answers| &answers.predicted[..]).collect_vec());
-        Ok(score::compare_pooled(&a[0].gold, &of_a, &of_b, plan.seed))
+        let gold = a[0].gold.clone();
+        let [a, b] = [a, b].map(|side| side.into_iter().map(|answers| answers.predicted).collect_vec());
+        let comparison = match (&a[..], &b[..]) {
+            ([a], [b]) => score::compare(&gold, a, b, plan.seed),
+            (a, b) => {
+                let [a, b] = [(a, is_trained[0]), (b, is_trained[1])]
+                    .map(|(runs, is_trained)| Sample { runs, is_trained });
+                score::compare_seeds(&gold, a, b)
+            }
+        };
+        Ok(Compared { comparison, samples: [a.len(), b.len()], chosen_on_these_texts })
     }
 }
 
@@ -118,6 +128,25 @@ impl<'a> Side<'a> {
             names = vec![name];
         }
         names.iter().map(|name| selector.named(name)).try_collect().map(Self::Systems)
+    }
+
+    /// Whether scores on `test`, or without it on the held-out texts, decided anything about the side called `name`.
+    fn was_chosen_on(&self, test: Option<&store::Split>, name: &str, plan: &Plan) -> bool {
+        let Self::Systems(systems) = self else { return false };
+        let ensemble = plan.ensembles.iter().find(|spec| spec.name == name);
+        let was_fitted = ensemble
+            .is_some_and(|spec| spec.search.is_some() || !spec.best.is_empty() || spec.screen.is_some());
+        let was_chosen = |run: &&PlannedRun| {
+            let Settings { keep, epochs, threshold, patience, halving, teacher, .. } = &run.spec.settings;
+            let chooses_epoch = *epochs > 1 && (*keep != Keep::Last || patience.is_some());
+            chooses_epoch
+                || matches!(threshold, Threshold::Chosen(_))
+                || halving.is_some()
+                || teacher.is_some()
+        };
+        let runs = systems.iter().flat_map(StoredEnsemble::models);
+        let mut validated = runs.filter(|run| test.is_none_or(|test| test.texts == run.validation.texts));
+        validated.any(|run| was_fitted || was_chosen(run))
     }
 
     fn held_out(&self, plan: &'a Plan) -> Option<Vec<&'a store::Split>> {

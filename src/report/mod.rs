@@ -22,7 +22,7 @@ use crate::evaluation::Results;
 use crate::store::Plan;
 pub use html::error_page;
 pub use model_card::model_card;
-pub use terminal::{comparison_table, scores_table, summary};
+pub use terminal::{Compared, comparison_table, scores_table, summary};
 pub use wording::time;
 
 /// The files of the results folder, each as its name and contents.

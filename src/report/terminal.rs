@@ -42,8 +42,19 @@ pub fn scores_table(scores: &Scores) -> String {
     text(&table)
 }
 
+/// What `compare` prints. Each pair has A's value and then B's.
+#[derive(serde::Serialize)]
+pub struct Compared {
+    #[serde(flatten)]
+    pub comparison: Comparison,
+    /// How many seeds the side has, or 1 if it is one system.
+    pub samples: [usize; 2],
+    pub chosen_on_these_texts: [bool; 2],
+}
+
 /// The comparison of the systems named `a` and `b`.
-pub fn comparison_table(comparison: &Comparison, a: &str, b: &str) -> String {
+pub fn comparison_table(compared: &Compared, a: &str, b: &str) -> String {
+    let Compared { comparison, samples, chosen_on_these_texts } = compared;
     let mut table = Table::new(&["Match"], ["F1 of A", "F1 of B", "A - B", "p"].map(|heading| ("", heading)));
     table.caption = Some(format!("A is {a} and B is {b}, on {} texts", comparison.texts));
     let rows = [Some(comparison.strict), Some(comparison.overlap), comparison.one_to_one];
@@ -56,7 +67,29 @@ pub fn comparison_table(comparison: &Comparison, a: &str, b: &str) -> String {
         ];
         table.push(&[matching_name(matching)], cells);
     }
-    table.note("p is two-sided, from a paired permutation test.");
+    match samples {
+        [1, 1] => {
+            table.note("p is two-sided, from a paired permutation test over texts.");
+            table.note("It tests these two models, not their settings. For those, compare sets of seeds.");
+        }
+        [of_a, of_b] => {
+            let side = |seeds: usize| {
+                if seeds == 1 { "one system".to_owned() } else { format!("the mean of {seeds} seeds") }
+            };
+            table.note(format!("A is {} and B is {}.", side(*of_a), side(*of_b)));
+            table.note(
+                "The 95% interval and the two-sided p allow for variation between seeds and between texts.",
+            );
+        }
+    }
+    let chosen = ["A", "B"].into_iter().zip(chosen_on_these_texts).filter(|(_, chosen)| **chosen);
+    let chosen = chosen.map(|(side, _)| side).join(" and ");
+    if !chosen.is_empty() {
+        let advice = "Confirm it on test texts that chose nothing.";
+        table.note(format!(
+            "These texts were used to choose {chosen}, so this comparison is biased. {advice}"
+        ));
+    }
     text(&table)
 }
 

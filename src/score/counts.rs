@@ -100,6 +100,10 @@ impl Tally {
         }
     }
 
+    pub fn one_to_one_differs(&self) -> bool {
+        self.0[1] != self.0[2]
+    }
+
     pub fn f1(&self) -> [f64; 3] {
         self.0.map(Counts::f1)
     }

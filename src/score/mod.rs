@@ -3,6 +3,7 @@
 mod align;
 mod counts;
 mod resample;
+mod seeds;
 mod uncertainty;
 
 use std::collections::BTreeMap;
@@ -15,7 +16,8 @@ use crate::text::Tag;
 pub use align::align;
 pub use counts::Counts;
 use counts::Tally;
-pub use uncertainty::{Comparison, Difference, RESAMPLES, compare, compare_pooled, score_with_intervals};
+pub use seeds::{Sample, compare_seeds};
+pub use uncertainty::{Comparison, Difference, RESAMPLES, compare, score_with_intervals};
 
 /// Micro-averaged scores under each way of matching. Labels must match under all of them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

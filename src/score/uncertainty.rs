@@ -69,34 +69,16 @@ pub struct Difference {
     pub b: f64,
     /// `a - b`.
     pub difference: f64,
-    /// The 95% bootstrap interval, with both systems scored on the same resamples.
+    /// The 95% interval of that.
     pub interval: [f64; 2],
-    /// Two-sided, from swapping the systems' answers for each text at random.
+    /// Two-sided.
     pub p_value: f64,
 }
 
-/// Compares the predictions `a` and `b`.
+/// Compares two fixed sets of predictions. It says nothing of how other seeds would have done.
 pub fn compare(gold: &[Vec<Mention>], a: &[Vec<Mention>], b: &[Vec<Mention>], seed: u64) -> Comparison {
-    compare_pooled(gold, &[a], &[b], seed)
-}
-
-/// Compares two sides that each have one or more predictions, such as those of several seeds.
-///
-/// A side's counts are summed text by text, so that texts are still what is resampled.
-pub fn compare_pooled(
-    gold: &[Vec<Mention>],
-    a: &[&[Vec<Mention>]],
-    b: &[&[Vec<Mention>]],
-    seed: u64,
-) -> Comparison {
-    assert!(a.iter().chain(b).all(|predicted| predicted.len() == gold.len()));
-    // Each side counts as often as the other has predictions, so that a swap exchanges equal weights.
-    let pooled = |text: usize, side: &[&[Vec<Mention>]], times: usize| {
-        let mut total = Tally::default();
-        side.iter().for_each(|predicted| total.add(&Tally::of(&gold[text], &predicted[text]), times as u64));
-        total
-    };
-    let pairs = (0..gold.len()).map(|text| [pooled(text, a, b.len()), pooled(text, b, a.len())]);
+    assert!(a.len() == gold.len() && b.len() == gold.len());
+    let pairs = izip!(gold, a, b).map(|(gold, a, b)| [Tally::of(gold, a), Tally::of(gold, b)]);
     let mut texts = Resampler::new(pairs, gold.len(), stream(("comparison", seed)));
     let binomial = Binomial::up_to(gold.len());
     let mut total = Pair::default();
@@ -109,6 +91,7 @@ pub fn compare_pooled(
         resample.differences()
     });
 
+    // The permutation test swaps the systems' answers for each text at random.
     // The observed assignment counts as one of the permutations, so no p-value is zero.
     let mut as_extreme = [1; 3];
     for _ in 0..RESAMPLES {
@@ -130,7 +113,7 @@ pub fn compare_pooled(
         interval: intervals[matching],
         p_value: as_extreme[matching] as f64 / (RESAMPLES + 1) as f64,
     });
-    let differs = total.0.iter().any(|Tally([_, overlap, one_to_one])| overlap != one_to_one);
+    let differs = total.0.iter().any(Tally::one_to_one_differs);
     Comparison { texts: gold.len(), strict, overlap, one_to_one: differs.then_some(one_to_one) }
 }
 

@@ -10,6 +10,7 @@ mod evaluating;
 mod experiment;
 mod pages;
 mod scoring;
+mod seeds;
 mod tables;
 
 use medspan::corpus::{CharSpan, DRUG, Mention};

@@ -107,11 +107,8 @@ fn the_dictionary_scores_its_own_matches(scratch: &Scratch, results: &Value) {
 
     let compare = ["compare", "e.toml", "m", "dictionary", "--split", "test", "--json"];
     let comparison: Value = serde_json::from_str(&scratch.ok(&compare)).unwrap();
-    let pooled = |key: &str| {
-        ["m-seed1", "m-seed2"].iter().map(|run| figure(&row(results, run)["test"], key)).sum::<f64>()
-    };
-    let [hits, wrong, missed] = ["true_positives", "false_positives", "false_negatives"].map(pooled);
-    assert!((figure(&comparison, "a") - 2.0 * hits / (2.0 * hits + wrong + missed)).abs() < 1e-12);
+    let [first, second] = ["m-seed1", "m-seed2"].map(|run| figure(&row(results, run)["test"], "f1"));
+    assert!((figure(&comparison, "a") - (first + second) / 2.0).abs() < 1e-12);
     assert!((figure(&comparison, "b") - figure(scores, "f1")).abs() < 1e-12);
 }
 
