@@ -31,6 +31,7 @@ pub fn export(store: &Store, plan: &Plan, name: &str, folder: &Path) -> Result<(
             let to = folder.join(entry.file_name());
             fs::copy(entry.path(), &to).with_context(|| format!("cannot write {}", to.display()))?;
         }
+        Card::share_with_transformers(folder)?;
         write_card(&run.spec.name, folder)
     };
     atomic::write_folder(folder, |folder| {

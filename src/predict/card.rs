@@ -2,16 +2,22 @@
 
 use std::path::{Component, Path};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
+use crate::diagnostic::Diagnostic;
 use crate::ensemble::{Ensemble, Member};
-use crate::pretrained::{CONFIG, Source};
+use crate::pretrained::{CONFIG, Config, Source};
 use crate::store::{read_json, write_json};
 use crate::text::{Decoder, WordRules};
 
 const FILE: &str = "medspan.json";
+const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
+
+/// The key of a tagger's card in its `config.json`. `from_pretrained` caches that file, but not [`FILE`].
+const IN_CONFIG: &str = "medspan";
 
 /// The latest version of the export layout. The second added decoders and screens.
 const FORMAT: u32 = 2;
@@ -45,23 +51,41 @@ impl Card {
     /// `None` for a model that medspan did not train.
     pub fn read(source: &mut Source) -> Result<Option<Self>> {
         // A mistyped name on the hub is better reported by the file that every model has.
-        source.file(CONFIG)?;
-        let Some(path) = source.file(FILE)? else { return Ok(None) };
-        let Some(Versioned { format, .. }) = read_json::<Versioned<serde_json::Value>>(&path)? else {
-            return Ok(None);
+        let config = source.file(CONFIG)?;
+        let (stored, path) = match (source.file(FILE)?, config) {
+            (Some(path), _) => (read_json::<Value>(&path)?, path),
+            (None, Some(path)) => (Config::read(&path)?.get(IN_CONFIG)?, path),
+            (None, None) => return Ok(None),
         };
+        let Some(stored) = stored else { return refuse_partial_export(source).map(|()| None) };
+        let damaged = || format!("{} is damaged", path.display());
+        let Versioned { format, .. } = Versioned::<Value>::deserialize(&stored).with_context(damaged)?;
         ensure!(
             format <= FORMAT,
             "{} has format {format}, and this medspan reads up to {FORMAT}; upgrade medspan",
             path.display()
         );
-        let mut card = read_json::<Versioned<Self>>(&path)?.map(|card| card.contents);
-        if let Some(Self::Ensemble(ensemble)) = &mut card {
+        let mut card = Versioned::<Self>::deserialize(&stored).with_context(damaged)?.contents;
+        if let Self::Ensemble(ensemble) = &mut card {
             // Not every cascade's card names its screen's folder.
             ensemble.screen = (ensemble.screen_threshold > 0.0).then(|| SCREEN.to_owned());
         }
-        card.iter().try_for_each(Self::check).with_context(|| format!("{} is damaged", path.display()))?;
-        Ok(card)
+        card.check().with_context(damaged)?;
+        Ok(Some(card))
+    }
+
+    /// Adds to Transformers' files, in a copy of a stored tagger, what its card says.
+    pub fn share_with_transformers(folder: &Path) -> Result<()> {
+        let set = |file: &str, key: &str, value: Value| {
+            let path = folder.join(file);
+            let mut values: Map<String, Value> =
+                read_json(&path)?.with_context(|| format!("the run has no {file}"))?;
+            values.insert(key.to_owned(), value);
+            write_json(&path, &values)
+        };
+        let card: Value = read_json(&folder.join(FILE))?.with_context(|| format!("the run has no {FILE}"))?;
+        set(TOKENIZER_CONFIG, "model_max_length", card["max_length"].clone())?;
+        set(CONFIG, IN_CONFIG, card)
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {
@@ -79,6 +103,20 @@ impl Card {
         ensure!(thresholds.iter().all(|at| (0.0..=1.0).contains(at)), "a threshold is not from 0 to 1");
         Ok(())
     }
+}
+
+/// Early exports have their card only in its own file, and would predict otherwise without it. They are
+/// known by a setting that medspan gives every tokenizer, and that few others have.
+fn refuse_partial_export(source: &mut Source) -> Result<()> {
+    if source.may_be_partial()
+        && let Some(tokenizer) = source.file(TOKENIZER_CONFIG)?
+        && Config::read(&tokenizer)?.get("split_special_tokens")? == Some(true)
+    {
+        let problem = format!("the cache lacks this model's {FILE}, which has its word rules and threshold");
+        let help = "on a machine that reaches the hub and shares this cache, run `medspan predict` with the model and `--text`";
+        bail!(Diagnostic::new(problem).help(help));
+    }
+    Ok(())
 }
 
 fn check_members(members: &[Member<String>]) -> Result<()> {

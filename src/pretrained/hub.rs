@@ -58,6 +58,11 @@ impl Repository {
         })
     }
 
+    /// Whether a file that the cache knows nothing of has been taken to be absent, for want of the hub.
+    pub fn is_cache_only(&self) -> bool {
+        self.cache_only
+    }
+
     pub fn commit(&self) -> Option<&str> {
         self.commit.as_deref()
     }

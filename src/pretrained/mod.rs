@@ -25,13 +25,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 
 pub use architecture::{Activation, Architecture, Dropout, Family, Module, Parameter};
+pub use config::Config;
 pub use source::Source;
 pub use weights::Weights;
 
 use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
 use crate::text::Subtokenizer;
-use config::Config;
 use megatron::Checkpoint;
 use names::Naming;
 

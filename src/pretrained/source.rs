@@ -64,6 +64,11 @@ impl Source {
         }
     }
 
+    /// Whether a file that was not found may only be missing from the cache.
+    pub fn may_be_partial(&self) -> bool {
+        matches!(self, Self::Hub(repository) if repository.is_cache_only())
+    }
+
     pub fn revision(&self) -> Option<String> {
         match self {
             Self::Hub(repository) => repository.commit().map(str::to_owned),

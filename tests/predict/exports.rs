@@ -4,12 +4,13 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::path::PathBuf;
+use std::process::Command;
 
 use medspan::digest::Digest;
 use medspan::{Device, Model};
 use serde_json::{Value, json};
 
-use crate::common::{Scratch, assert_contains, fixture_model, succeeded};
+use crate::common::{Scratch, assert_contains, fixture_model, repository, succeeded};
 
 /// A rate so low that the random heads go on finding many mentions, and disagreeing.
 const DESIGN: &str = "epochs = 1
@@ -61,7 +62,12 @@ fn exports_predict_what_was_scored() {
     assert_contains(&scratch.fails(&["predict", "meen", "-", "--manifest", "e.toml"]), "did you mean `mean`");
 
     a_hub_copy_keeps_its_words_and_members(&scratch);
+    what_from_pretrained_caches_is_enough_or_refused(&scratch);
     a_tampered_card_is_refused(&scratch);
+    assert_eq!(
+        scratch.json("out/weighted/members/seeds-seed2/tokenizer_config.json")["model_max_length"],
+        24
+    );
 }
 
 /// Serves each folder of `root` as the repository `own/NAME`. Like some mirrors, it names no commit
@@ -105,6 +111,46 @@ fn a_hub_copy_keeps_its_words_and_members(scratch: &Scratch) {
             scratch.read(&format!("store/submissions/e/{name}.tsv"))
         );
     }
+}
+
+fn what_from_pretrained_caches_is_enough_or_refused(scratch: &Scratch) {
+    let predict_offline = |export: PathBuf| {
+        let (cache, commit) = ("python/models--own--tagger", "2".repeat(40));
+        scratch.write(&format!("{cache}/refs/main"), &commit);
+        for file in ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"] {
+            scratch
+                .write(&format!("{cache}/snapshots/{commit}/{file}"), fs::read(export.join(file)).unwrap());
+        }
+        let mut command = scratch.command(&["predict", "own/tagger", "test.tsv", "--to", "tsv"]);
+        command.env("HF_HUB_CACHE", scratch.path("python")).env("HF_HUB_OFFLINE", "1").output().unwrap()
+    };
+    let scored = scratch.read("store/submissions/e/cleaned.tsv");
+    assert_eq!(succeeded(predict_offline(scratch.path("out/cleaned"))), scored);
+    let released = predict_offline(repository("tests/fixtures/format-2/exports/a"));
+    assert!(!released.status.success());
+    assert_contains(&String::from_utf8_lossy(&released.stderr), "lacks this model's medspan.json");
+    succeeded(predict_offline(fixture_model("bert").into()));
+}
+
+#[test]
+fn an_export_of_a_released_run_has_its_limit_and_its_card_in_transformers_files() {
+    let (scratch, released) = (Scratch::new(), repository("tests/fixtures/format-2"));
+    assert!(
+        Command::new("cp")
+            .arg("-r")
+            .arg(released.join("."))
+            .arg(scratch.path(""))
+            .status()
+            .unwrap()
+            .success()
+    );
+    scratch.ok(&["export", "e.toml", "a", "again"]);
+    let card = scratch.json("exports/a/medspan.json");
+    assert_eq!(scratch.json("again/config.json")["medspan"], card);
+    assert_eq!(
+        scratch.json("again/tokenizer_config.json")["model_max_length"],
+        card["max_length"].as_u64().unwrap()
+    );
 }
 
 fn a_tampered_card_is_refused(scratch: &Scratch) {

@@ -18,7 +18,7 @@ import tempfile
 from pathlib import Path
 
 from safetensors.numpy import load_file
-from transformers import AutoModelForTokenClassification
+from transformers import AutoModelForTokenClassification, pipeline
 from transformers.utils import logging
 
 import torch
@@ -60,6 +60,8 @@ def difference(folder: Path) -> float:
         card = runpy.run_path(str(folder / "snippet.py"))
     assert re.fullmatch(r"(\w+ (O|[BI]-DRUG)\n){3}", printed.getvalue()), printed.getvalue()
     tokenizer, model = card["tokenizer"], card["model"]
+    # This text is longer than any model's limit.
+    assert pipeline("token-classification", str(export), device="cpu", ignore_labels=[])("took two Advil " * 300)
 
     (stored,) = (
         load_file(path) for path in (folder / "store").rglob("*.safetensors") if "words" in load_file(path)
