@@ -101,6 +101,10 @@ impl<'a> Grid<'a> {
         let recipe = choices.iter().find(|choice| choice.key == "recipe");
         let recipe: Recipe = recipe.map(|choice| choice.value.deserialize()).transpose()?.unwrap_or_default();
         let mut settings = recipe.settings().by_key();
+        if choices.iter().any(|choice| choice.key == "dropout") {
+            // It overrides the recipe's rate for the head too.
+            settings.remove("head_dropout");
+        }
         settings.extend(choices.iter().map(|choice| (choice.key.to_owned(), choice.value.json())));
         let settings: Settings = serde_json::from_value(settings.into())
             .map_err(|error| self.sweep.problem(format!("is not valid: {error}")))?;

@@ -83,10 +83,10 @@ settings! {
     /// The largest gradient norm; 0 turns clipping off.
     #[schemars(range(min = 0))]
     clip_norm: f64 = 1.0, in Id;
-    /// Overrides every dropout rate of the model and head.
+    /// Overrides every dropout rate of the model and the recipe.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     dropout: Option<f64> = None, in Id;
-    /// The head's dropout rate, if not the model's own.
+    /// The head's dropout rate, in place of `dropout` or the model's own.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     head_dropout: Option<f64> = None, in Id;
     /// The subtokens that carry the loss.
@@ -198,10 +198,11 @@ impl Settings {
 
     /// The settings that a run's id hashes.
     pub fn in_id(&self) -> BTreeMap<String, Json> {
-        self.hashed()
-            .filter(|(.., hashed)| *hashed == Hashed::Id)
-            .map(|(key, value, _)| (key, value))
-            .collect()
+        let in_id =
+            self.hashed().filter(|(.., hashed)| *hashed == Hashed::Id).map(|(key, value, _)| (key, value));
+        // A stored run without this mark had `dropout` in its head, whatever its `head_dropout`.
+        let differ = self.dropout.zip(self.head_dropout).is_some_and(|(all, head)| all != head);
+        in_id.chain(differ.then(|| ("head_dropout_applies".to_owned(), true.into()))).collect()
     }
 
     /// The settings that a manifest's fingerprint hashes.
@@ -216,7 +217,9 @@ impl Settings {
     }
 
     fn hashed(&self) -> impl Iterator<Item = (String, Json, Hashed)> {
-        self.by_key().into_iter().zip(DECLARED).enumerate().filter_map(
+        // Stored hashes have the recipe's `head_dropout` even where `dropout` overrides it.
+        let head_dropout = self.head_dropout.or(self.recipe.settings().head_dropout);
+        Self { head_dropout, ..self.clone() }.by_key().into_iter().zip(DECLARED).enumerate().filter_map(
             |(at, ((key, value), &(_, hashed)))| {
                 let counts = at < FIRST_RELEASE || (hashed != Hashed::Nothing && value != DEFAULTS[&key]);
                 counts.then_some((key, value, hashed))

@@ -14,7 +14,7 @@ use crate::digest::stream;
 use crate::manifest::Settings;
 use crate::model::{Batch, DropoutMasks, Gradients, Inputs, Layout, Sequence, Shape, Tagger, cut_to_budget};
 use crate::optim::{LearningRates, Optimiser};
-use crate::pretrained::Dropout;
+use crate::pretrained::{Architecture, Dropout};
 use crate::torch;
 
 /// How steps are computed, where that changes no result beyond rounding and dropout draws.
@@ -54,11 +54,9 @@ impl<'a> Stepper<'a> {
         exchange: &'a Exchange,
         options: StepOptions,
     ) -> Result<Self> {
-        let own = tagger.architecture.dropout;
-        let dropout = match settings.dropout {
-            Some(rate) => Dropout::uniform(tagger.architecture.family, rate),
-            None => Dropout { head: settings.head_dropout.unwrap_or(own.head), ..own },
-        };
+        let Architecture { family, dropout, .. } = tagger.architecture;
+        let mut dropout = settings.dropout.map_or(dropout, |rate| Dropout::uniform(family, rate));
+        dropout.head = settings.head_dropout.unwrap_or(dropout.head);
         Ok(Self {
             graphs: (options.graphs && tagger.compute.device.is_cuda()).then(Graphs::new),
             shapes: options.graphs.then(HashMap::default),

@@ -175,3 +175,23 @@ fn scores_that_would_mislead_are_flagged_or_left_out() {
     assert_eq!(of_runs(&results, "model"), ["a/model", "a/model", "b/model"]);
     assert!(results["ensembles"][0]["out_of_fold"].is_null() && results["runs"][0]["test"].is_null());
 }
+
+#[test]
+fn head_dropout_beside_dropout_takes_effect() {
+    let scratch = Scratch::with_sample(30);
+    let sweeps = "epochs = 1\ndropout = 0.1\n[[sweep]]\nname = 'alone'\n[[sweep]]\nname = 'both'\nhead_dropout = [0.1, 0.5]";
+    for recipe in ["default", "nvidia"] {
+        scratch.manifest(&fixture_model("bert"), &format!("recipe = '{recipe}'\n{sweeps}"));
+        scratch.ok(&["run", "e.toml", "--device", "cpu"]);
+        let results = scratch.json("results/e/results.json");
+        let [alone, equal, other] = of_runs(&results, "train_loss")[..] else { panic!("{results}") };
+        assert!(alone == equal && alone != other, "{recipe}: {alone} {equal} {other}");
+        // Only the last of each differs from what 0.1.0 trained, under these ids.
+        let released = match recipe {
+            "default" => ["0c112c357aae886851715d8f", "7a8a4b9e369e72613684d719", "0bcdf2ef348f991104c4d889"],
+            _ => ["2b36672119f2fdf1492bd045", "1f3a2dfc2cfcabfc07c65896", "2b36672119f2fdf1492bd045"],
+        };
+        let kept = of_runs(&results, "id").into_iter().zip(released).map(|(id, released)| id == released);
+        assert_eq!(Vec::from_iter(kept), [true, true, false], "{recipe}");
+    }
+}
