@@ -44,13 +44,14 @@ impl Entrant<'_> {
         (self.spec.settings.epochs as usize).div_ceil(parts)
     }
 
-    /// The best score in those epochs, and to break ties the best token F1. `None` until it is known.
+    /// The best strict F1 in those epochs, whatever the run's `keep`, and to break ties the best token F1.
+    /// `None` until it is known.
     fn merit(&self, parts: usize) -> Option<[f64; 2]> {
         let best = |score: &dyn Fn(&EpochRecord) -> f64| {
             self.epochs.iter().take(self.rung(parts)).map(score).fold(0.0, f64::max)
         };
         if self.is_finished || self.epochs.len() >= self.rung(parts) {
-            Some([best(&|epoch| epoch.score(self.spec.settings.keep)), best(&|epoch| epoch.token_f1)])
+            Some([best(&|epoch| epoch.strict_f1), best(&|epoch| epoch.token_f1)])
         } else {
             self.has_failed.then_some([f64::NEG_INFINITY; 2])
         }

@@ -3,6 +3,7 @@
 use std::fs;
 
 use medspan::score::Scores;
+use medspan::selection::Allowance;
 use medspan::selection::{Selector, Stage};
 use medspan::store::write_json;
 
@@ -162,4 +163,20 @@ fn the_cache_saves_work_and_changes_nothing() {
     x.train("s-seed2", finds(0..10));
     let again = x.results();
     assert_eq!((counts(&again.runs[1].dev), counts(&again.ensembles[0].dev)), ([10, 0, 0], [10, 0, 0]));
+}
+
+#[test]
+fn halving_ranks_every_cell_by_strict_f1() {
+    let x = Experiment::new(
+        "sweep = [{ name = 's', epochs = 2, halving = 2, keep = ['token_f1', 'strict_f1'] }]",
+    );
+    for (run, strict_f1, token_f1) in [(&x.plan.runs[0], 0.0, 0.6), (&x.plan.runs[1], 0.4, 0.5)] {
+        x.train(&run.spec.name, finds(0..5));
+        let mut record = x.store.run(&run.id).unwrap().unwrap();
+        record.epochs.iter_mut().for_each(|epoch| (epoch.strict_f1, epoch.token_f1) = (strict_f1, token_f1));
+        medspan::store::write_json(&x.store.run_folder(&run.id).join("run.json"), &record).unwrap();
+    }
+    let selector = medspan::selection::Selector::new(&x.store, &x.plan).unwrap();
+    let allowances = x.plan.runs.iter().map(|run| selector.state(run).allowance);
+    assert_eq!(Vec::from_iter(allowances), [Allowance::Dropped(1), Allowance::Whole]);
 }
