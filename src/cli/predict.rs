@@ -16,13 +16,12 @@ use super::reading::Reading;
 use super::tagging::{Tagged, own_words};
 use crate::atomic;
 use crate::cluster::{self, DeviceChoice, Group, Place};
-use crate::corpus::{self, CharSpan, Document, Format, Mention, Posts, Writer};
+use crate::corpus::{self, CharSpan, Document, Format, Mention, Posts};
 use crate::diagnostic::Diagnostic;
 use crate::predict::Model;
 use crate::report::time;
 use crate::selection::Selector;
 use crate::store::PlannedRun;
-use crate::text::TagSet;
 
 #[derive(clap::Args)]
 pub struct Predict {
@@ -101,7 +100,7 @@ impl Predict {
     fn write(&self, model: &Model, world: &Group, Input { posts, total, format }: Input) -> Result<()> {
         let to_file = !corpus::is_standard_stream(&self.output);
         let signalled = if to_file { abandon_on_signal(&self.output)? } else { Arc::default() };
-        let mut reshaped = 0;
+        let names = model.tags.names();
         let mut tally = Tally { began: Instant::now(), total, posts: 0, mentions: 0, empty: 0 };
         let mut display = (to_file || !io::stdout().is_terminal()).then(|| Display::new(world.size()));
         corpus::write_to(&self.output, Some(format), |writer| {
@@ -112,7 +111,8 @@ impl Predict {
                     display.update(tally.to_string());
                 }
                 if format == Format::Conll && post.words.is_some() {
-                    write_own_words(writer, post, &model.tags).map(|changed| reshaped += changed)
+                    // Input and output then agree line for line.
+                    Tagged::new(post, own_words(post).unwrap_or_default(), &model.tags).write(writer, &names)
                 } else {
                     writer.write(post, Some(confidences))
                 }
@@ -126,11 +126,6 @@ impl Predict {
         drop(display);
         if format == Format::Conll && tally.empty > 0 {
             tracing::warn!("texts left out because they have no words: {}", tally.empty);
-        }
-        if reshaped > 0 {
-            tracing::warn!(
-                "mentions widened to the input's words, or merged; .jsonl keeps them exact: {reshaped}"
-            );
         }
         tracing::info!("{tally}");
         Ok(())
@@ -156,14 +151,6 @@ fn abandon_on_signal(output: &Path) -> Result<Arc<AtomicBool>> {
         }
     });
     Ok(signalled)
-}
-
-/// Tags a post's own words, so that input and output agree line for line.
-/// Counts the mentions that those words cannot express.
-fn write_own_words(writer: &mut Writer, post: &Document, tags: &TagSet) -> Result<usize> {
-    let (tagged, names) = (Tagged::new(post, own_words(post).unwrap_or_default(), tags), tags.names());
-    tagged.write(writer, &names)?;
-    Ok(post.mentions.len() - tagged.expressed)
 }
 
 struct Tally {

@@ -13,7 +13,7 @@ use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
 use crate::manifest::{FoldBy, Manifest, Part, RunSpec};
 use crate::store::{Gold, Split, Store};
-use crate::text::TagSet;
+use crate::text::{Input, Splitter, TagSet};
 
 /// Some of the documents, by position, and the digests that name them in a store.
 #[derive(Clone)]
@@ -78,11 +78,15 @@ impl Data {
         }
         // An unlabelled test file may have `-` in every span cell.
         let has_test_labels = test.labels().next().is_some();
+        // Rules that cannot be used are reported later, at their place in the manifest.
+        let rules = manifest.runs.iter().map(|run| run.settings.word_rules()).unique();
+        let splitters =
+            rules.filter_map(|rules| Some((Digest::of(&rules), Splitter::new(&rules).ok()?))).collect_vec();
         let mut documents = Vec::new();
         let mut select = |corpus: Corpus| {
             let range: Range<usize> = documents.len()..documents.len() + corpus.documents.len();
             documents.extend(corpus.documents);
-            Subset::new(&documents, range.collect(), corpus.labelled)
+            Subset::new(&documents, range.collect(), corpus.labelled, &splitters)
         };
         let (train, dev, extra) = (select(train), select(dev), select(extra));
         let test = (!files.test.is_empty()).then(|| select(Corpus { labelled: has_test_labels, ..test }));
@@ -98,7 +102,7 @@ impl Data {
         let unlabelled = select(Corpus { documents: more, labelled: false });
         let distilled =
             [&train, &extra, &unlabelled].into_iter().filter(|_| has_student).flat_map(|part| &part.texts);
-        let distilled = Subset::new(&documents, distilled.copied().collect(), false);
+        let distilled = Subset::new(&documents, distilled.copied().collect(), false, &splitters);
 
         // Labels found only in the test files stay out, as test labels must steer nothing.
         let labelled = [&train, &dev, &extra].into_iter().flat_map(|part| &part.texts);
@@ -131,18 +135,29 @@ impl Data {
             data.dictionary = Some(baseline?);
         }
         for run in &manifest.runs {
-            data.prepare_folds(run, manifest.seed)
+            data.prepare_folds(run, manifest.seed, &splitters)
                 .map_err(|problem| problem.at(manifest.location(run, "folds")))?;
         }
         Ok(data)
     }
 
-    fn prepare_folds(&mut self, run: &RunSpec, seed: u64) -> Result<(), Diagnostic> {
+    fn prepare_folds(
+        &mut self,
+        run: &RunSpec,
+        seed: u64,
+        splitters: &[(Digest, Splitter)],
+    ) -> Result<(), Diagnostic> {
         let Some(way) = run.settings.folds.map(|count| (count, run.settings.fold_by)) else { return Ok(()) };
         if self.folds.iter().all(|(known, _)| *known != way) {
             let dealt = folds::deal(&self.get(self.pooled()), way.0, way.1, seed)?;
-            let held_out =
-                |fold| Subset::new(&self.documents, dealt.iter().positions(|&to| to == fold).collect(), true);
+            let held_out = |fold| {
+                Subset::new(
+                    &self.documents,
+                    dealt.iter().positions(|&to| to == fold).collect(),
+                    true,
+                    splitters,
+                )
+            };
             self.folds.push((way, (0..way.0).map(held_out).collect()));
         }
         Ok(())
@@ -248,9 +263,18 @@ impl Data {
 }
 
 impl Subset {
-    fn new(documents: &[Document], texts: Vec<usize>, labelled: bool) -> Self {
+    fn new(
+        documents: &[Document],
+        texts: Vec<usize>,
+        labelled: bool,
+        splitters: &[(Digest, Splitter)],
+    ) -> Self {
         let chosen: Vec<&Document> = texts.iter().map(|&text| &documents[text]).collect();
+        let inputs = chosen.iter().map(|&document| Input::from(document)).collect_vec();
+        let disagreeing =
+            splitters.iter().filter(|(_, rules)| inputs.iter().any(|&text| rules.disagrees_with(text)));
         let split = Split {
+            own_words: disagreeing.map(|(rules, _)| (rules.clone(), Digest::of(&inputs))).collect(),
             texts: Digest::of(&Vec::from_iter(chosen.iter().map(|document| &document.text))),
             gold: labelled.then(|| Digest::of(&Gold::of(&chosen))),
         };

@@ -27,8 +27,7 @@ impl DictionaryBaseline {
         let lexicon = Lexicon::read(&file.path, &file.columns, file.label_among(labels)?)?;
         let dictionary = Dictionary::new(&lexicon)?;
         let find = |documents: &[&Document]| {
-            let found: Vec<_> =
-                documents.par_iter().map(|document| dictionary.find(&document.text)).collect();
+            let found: Vec<_> = documents.par_iter().map(|&document| dictionary.find(document)).collect();
             Gold::new(found.iter())
         };
         let (dev, test) = (find(dev), test.map(find));

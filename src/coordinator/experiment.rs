@@ -11,7 +11,7 @@ use super::data::{Data, Subset};
 use super::dictionary::DictionaryBaseline;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::digest::Digest;
-use crate::manifest::{Manifest, Part, Precision, RunSpec};
+use crate::manifest::{Keep, Manifest, Part, Precision, RunSpec};
 use crate::store::{Plan, PlannedRun, Store};
 
 pub struct Experiment {
@@ -83,15 +83,15 @@ impl Experiment {
         let mut inputs = json!({
             "settings": run.settings.in_id(),
             "base": self.models.of(&run.settings).digest,
-            "data": [train.split, dev.split, extra.split],
-            "validation": self.data.validation(run).split,
+            "data": ([train, dev, extra].map(|part| part.split.in_id(run))),
+            "validation": self.data.validation(run).split.in_id(run),
             "bootstrap": if let Part::Bootstrap(number) = run.part { Some(number) } else { None },
         });
         if let Some(dictionary) = dictionary.as_ref().filter(|_| run.settings.uses_lexicon()) {
             inputs["lexicon"] = json!(dictionary.digest);
         }
         if let Some(teacher) = teacher {
-            inputs["teacher"] = json!([teacher, unlabelled.split.texts]);
+            inputs["teacher"] = json!([teacher, unlabelled.split.key(run)]);
         }
         Digest::of(&inputs)
     }
@@ -104,7 +104,12 @@ impl Experiment {
         let halved =
             members.iter().filter(|run| run.settings.halving.is_some()).map(|run| &run.sweep).unique();
         let rivals = halved.flat_map(|sweep| runs.iter().filter(move |run| run.sweep == *sweep));
-        let rivals = rivals.map(|run| (self.id(run, None), run.settings.halving)).collect_vec();
+        let rival = |run: &RunSpec| match (self.id(run, None), run.settings.halving) {
+            // Halving once ranked these by token F1, so a stored student may have had another teacher.
+            (id, factor) if run.settings.keep == Keep::TokenF1 => json!([id, factor, "strict_f1"]),
+            (id, factor) => json!([id, factor]),
+        };
+        let rivals = rivals.map(rival).collect_vec();
         let members = members.iter().map(|run| self.id(run, None)).collect_vec();
         let search = teacher.search.map(|search| (search, self.manifest.seed));
         Digest::of(&(members, rivals, teacher.best, teacher.method, teacher.weights, search))

@@ -98,11 +98,14 @@ impl<'a> Graph<'a> {
     }
 
     pub fn is_done(self, task: &Task, state: &RunState) -> bool {
-        let texts = &self.experiment.data.distilled.split.texts;
+        let distilled = &self.experiment.data.distilled.split;
         match state.record {
             Some(_) => {
                 state.is_complete()
-                    && (!task.teaches || self.store.has_probabilities(&self.run(task).id, texts))
+                    && (!task.teaches
+                        || self
+                            .store
+                            .has_probabilities(&self.run(task).id, distilled.key(&self.run(task).spec)))
             }
             None => self.share(task) < 1.0 && state.epochs().len() >= task.epochs,
         }

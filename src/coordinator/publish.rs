@@ -50,13 +50,15 @@ fn write_submissions(
     folder: &Path,
 ) -> Result<()> {
     let store = selector.store;
-    let (documents, texts) = (experiment.data.of(test), &test.split.texts);
+    let (documents, split) = (experiment.data.of(test), &test.split);
     let columns = Digest::of(&Vec::from_iter(
         documents.iter().map(|document| (&document.id, &document.user, &document.created_at)),
     ));
-    let ready = systems.iter().filter(|(_, system)| system.has_predicted(store, texts));
-    let source =
-        |system: &StoredEnsemble| Digest::of(&(system.rule(), selector.trainings(system), texts, &columns));
+    let ready = systems.iter().filter(|(_, system)| system.has_predicted(store, split));
+    let source = |system: &StoredEnsemble| {
+        let texts = Vec::from_iter(system.models().map(|run| split.key(&run.spec)));
+        Digest::of(&(system.rule(), selector.trainings(system), texts, &columns))
+    };
     let wanted: BTreeMap<String, Digest> =
         ready.clone().map(|(name, system)| (name.to_string(), source(system))).collect();
 
@@ -77,7 +79,7 @@ fn write_submissions(
     atomic::remove_partials(folder)?;
     write_json(&index, &current)?;
     for (name, system) in ready.filter(|(name, _)| !current.contains_key(*name)) {
-        let found = system.mentions(store, texts)?;
+        let found = system.mentions(store, split)?;
         corpus::write_to(&file(name), Some(Format::Tsv), |writer| {
             writer.declare_labels(experiment.data.tags.labels());
             for (document, mentions) in documents.iter().zip(found) {

@@ -14,6 +14,7 @@ use crate::cluster::{Exchange, Group, Interrupt};
 use crate::corpus::Mention;
 use crate::digest::Digest;
 use crate::ensemble::Ensemble;
+use crate::manifest::RunSpec;
 use crate::optim::LearningRates;
 use crate::predict::{Card, load_tagger, word_probabilities};
 use crate::pretrained::Pretrained;
@@ -84,7 +85,7 @@ impl<'a> Worker<'a> {
             if let Some(claim) = assigned.claim {
                 claim.finish(&trained.record, |folder| self.save_model(run, &trained, encoding, folder))?;
                 if let Some(probabilities) = &trained.validation {
-                    store.save_probabilities(&run.id, &run.validation.texts, probabilities)?;
+                    store.save_probabilities(&run.id, run.validation.key(&run.spec), probabilities)?;
                 }
                 listen(Event::Trained(&trained.record));
             }
@@ -99,9 +100,7 @@ impl<'a> Worker<'a> {
             (base.pretrained()?.tokenizer_folder.clone(), settings.word_rules(), base.max_length(settings)?);
         if let Entry::Vacant(slot) = self.encodings.entry(key.clone()) {
             let preprocessor = base.preprocessor(settings)?;
-            let texts = preprocessor.encode(&Vec::from_iter(
-                self.experiment.data.documents.iter().map(|document| document.text.as_str()),
-            ))?;
+            let texts = preprocessor.encode(&Vec::from_iter(&self.experiment.data.documents))?;
             slot.insert(Encoding { preprocessor, texts });
         }
         let architecture = &base.pretrained()?.architecture;
@@ -118,7 +117,8 @@ impl<'a> Worker<'a> {
         let (data, spec) = (&self.experiment.data, &assigned.run.spec);
         let example = |text: usize| Example::labelled(&data.documents[text], &encoding.texts[text]);
         let group = &assigned.exchange.group;
-        let soft = group.agree(assigned.teacher.map(|teacher| self.soft_labels(teacher)).transpose())?;
+        let soft =
+            group.agree(assigned.teacher.map(|teacher| self.soft_labels(teacher, spec)).transpose())?;
         let training = match &soft {
             None => data.training(spec).into_iter().map(example).collect(),
             Some((soft, mentions)) => {
@@ -170,8 +170,13 @@ impl<'a> Worker<'a> {
     }
 
     /// The teacher's probabilities and mentions for the texts that students learn from.
-    fn soft_labels(&self, teacher: &Ensemble<Digest>) -> Result<(WordProbabilities, Vec<Vec<Mention>>)> {
-        let texts = &self.experiment.data.distilled.split.texts;
+    fn soft_labels(
+        &self,
+        teacher: &Ensemble<Digest>,
+        student: &RunSpec,
+    ) -> Result<(WordProbabilities, Vec<Vec<Mention>>)> {
+        // A student has its teacher's word rules.
+        let texts = self.experiment.data.distilled.split.key(student);
         let probabilities = teacher.blend(|run| self.store.probabilities(run, texts))?;
         let mentions = probabilities.mentions();
         Ok((probabilities, mentions))
@@ -199,7 +204,7 @@ impl<'a> Worker<'a> {
         let mut loaded = None;
         let data = &self.experiment.data;
         for part in data.predicted(&run.spec).chain(task.teaches.then_some(&data.distilled)) {
-            if group.lead(|| Ok(self.store.has_probabilities(&run.id, &part.split.texts)))? {
+            if group.lead(|| Ok(self.store.has_probabilities(&run.id, part.split.key(&run.spec))))? {
                 continue;
             } else if self.interrupt.requested_in(group)? {
                 break;
@@ -217,7 +222,7 @@ impl<'a> Worker<'a> {
             let texts = Vec::from_iter(part.texts.iter().map(|&text| &encoding.texts[text]));
             let probabilities = word_probabilities(tagger, head, &texts, group)?;
             if group.leads() {
-                self.store.save_probabilities(&run.id, &part.split.texts, &probabilities)?;
+                self.store.save_probabilities(&run.id, part.split.key(&run.spec), &probabilities)?;
             }
         }
         Ok(())

@@ -47,13 +47,16 @@ pub struct Document {
     pub created_at: Option<String>,
 }
 
+/// The part of `text` that each span covers, or `None` if one runs past the end. It reads `text` once.
+pub fn texts_of(text: &str, spans: impl IntoIterator<Item = CharSpan>) -> Option<Vec<&str>> {
+    let bytes: Vec<usize> = text.char_indices().map(|(at, _)| at).chain([text.len()]).collect();
+    let text_of = |span: CharSpan| text.get(*bytes.get(span.start as usize)?..*bytes.get(span.end as usize)?);
+    spans.into_iter().map(text_of).collect()
+}
+
 impl Document {
-    /// The text of each span, or `None` if one runs past the end.
     pub fn texts_of(&self, spans: impl IntoIterator<Item = CharSpan>) -> Option<Vec<&str>> {
-        let bytes: Vec<usize> = self.text.char_indices().map(|(at, _)| at).chain([self.text.len()]).collect();
-        let text_of =
-            |span: CharSpan| self.text.get(*bytes.get(span.start as usize)?..*bytes.get(span.end as usize)?);
-        spans.into_iter().map(text_of).collect()
+        texts_of(&self.text, spans)
     }
 
     pub(super) fn mention_texts(&self) -> Result<Vec<&str>> {

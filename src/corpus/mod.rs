@@ -26,7 +26,7 @@ mod stream;
 mod table;
 mod writer;
 
-pub use document::{CharSpan, Corpus, DRUG, Document, Mention};
+pub use document::{CharSpan, Corpus, DRUG, Document, Mention, texts_of};
 pub use format::Format;
 pub use lexicon::{Lexicon, NFC};
 pub use lines::{MOST_LINE_BYTES, is_standard_stream};

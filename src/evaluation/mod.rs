@@ -110,8 +110,10 @@ fn of_ensemble<'a>(selector: &Selector<'a>, spec: &'a EnsembleSpec) -> Result<En
     (result.weights, result.members) =
         ensemble.members.iter().map(|member| (member.weight, member.model.spec.name.clone())).unzip();
     if let Some(screen) = ensemble.screen {
-        let (found, threshold) =
-            (selector.store.probabilities(&screen.id, &selector.plan.dev.texts)?, ensemble.screen_threshold);
+        let (found, threshold) = (
+            selector.store.probabilities(&screen.id, selector.plan.dev.key(&screen.spec))?,
+            ensemble.screen_threshold,
+        );
         let passed = ensemble::passed(&found, threshold).len() as f64 / found.texts() as f64;
         result.screen = Some(ScreenResult { run: screen.spec.name.clone(), threshold, passed });
     }
@@ -128,8 +130,7 @@ fn of_ensemble<'a>(selector: &Selector<'a>, spec: &'a EnsembleSpec) -> Result<En
 /// `None` unless there are test labels, and predictions from every member.
 fn test_scores(selector: &Selector, ensemble: &StoredEnsemble) -> Result<Option<Scores>> {
     let Selector { store, plan, .. } = selector;
-    let test =
-        plan.test.iter().find(|test| test.gold.is_some() && ensemble.has_predicted(store, &test.texts));
+    let test = plan.test.iter().find(|test| test.gold.is_some() && ensemble.has_predicted(store, test));
     let compute = |test| Ok(selector.scores(&ensemble.answers(store, test)?));
     test.map(|test| selector.cached(("test", test), ensemble, || compute(test))).transpose()
 }

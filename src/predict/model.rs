@@ -12,7 +12,9 @@ use crate::corpus::{Mention, check_length};
 use crate::ensemble::Ensemble;
 use crate::model::{Compute, Tagger};
 use crate::pretrained::{Pretrained, Source};
-use crate::text::{Decoder, Preprocessor, Splitting, Subtokenizer, TagSet, WordProbabilities, WordRules};
+use crate::text::{
+    Decoder, Input, Preprocessor, Splitting, Subtokenizer, TagSet, WordProbabilities, WordRules,
+};
 use crate::torch::cuda::Gpu;
 
 /// What a [`Model`] computes on.
@@ -108,17 +110,21 @@ impl Model {
     /// A text may have up to a million characters. Memory grows with the number of texts, and speed
     /// stops growing at about a thousand, so pass that many at a time.
     pub fn predict(&self, texts: &[impl AsRef<str>]) -> Result<Vec<Vec<(Mention, f32)>>> {
-        let texts = texts.iter().map(AsRef::as_ref).collect_vec();
-        texts.iter().try_for_each(|text| check_length(text))?;
+        self.predict_inputs(&texts.iter().map(|text| text.as_ref().into()).collect_vec())
+    }
+
+    /// As [`Self::predict`], for texts that may come with their own words.
+    pub(super) fn predict_inputs(&self, texts: &[Input]) -> Result<Vec<Vec<(Mention, f32)>>> {
+        texts.iter().try_for_each(|input| check_length(input.text))?;
         self.ensemble.predict(|classifier, some| match some {
             Some(some) => classifier.read(&some.iter().map(|&text| texts[text]).collect_vec()),
-            None => classifier.read(&texts),
+            None => classifier.read(texts),
         })
     }
 }
 
 impl Classifier {
-    fn read(&self, texts: &[&str]) -> Result<WordProbabilities> {
+    fn read(&self, texts: &[Input]) -> Result<WordProbabilities> {
         let encoded = self.preprocessor.encode(texts)?;
         word_probabilities(&self.tagger, &self.head, &Vec::from_iter(&encoded), &Group::alone())
     }

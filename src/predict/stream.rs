@@ -6,6 +6,7 @@ use itertools::Itertools;
 use super::Model;
 use crate::cluster::Group;
 use crate::corpus::Document;
+use crate::text::Input;
 
 /// What one rank takes at a time, in bytes of text with an allowance for each post.
 const CPU_CHUNK_BYTES: usize = 1 << 17;
@@ -38,9 +39,12 @@ impl Model {
             if is_over {
                 return Ok(());
             }
-            let texts_of = |chunk: &Vec<Document>| chunk.iter().map(|post| post.text.clone()).collect_vec();
+            let texts_of = |chunk: &Vec<Document>| {
+                chunk.iter().map(|post| (post.text.clone(), post.words.clone())).collect_vec()
+            };
             let texts = group.scatter(chunks.iter().map(texts_of).collect())?;
-            let found = group.gather(self.predict(&texts)?)?;
+            let inputs = texts.iter().map(|(text, words)| Input { text, words: words.as_deref() });
+            let found = group.gather(self.predict_inputs(&inputs.collect_vec())?)?;
             group.lead(|| {
                 for (mut post, found) in chunks.into_iter().flatten().zip(found.into_iter().flatten()) {
                     let confidences: Vec<f32>;

@@ -89,6 +89,7 @@ fn in_transformers(rules: &WordRules) -> String {
     };
     format!(
         "In Transformers, give the model words split as it was trained on them. {} \
+         Text that comes with its own words, as CoNLL does, is not split again. \
          A word's tag is the likeliest at its first subtoken, and an I that continues nothing starts a mention. \
          medspan reads a text longer than the `max_length` in `medspan.json` in overlapping windows.
 

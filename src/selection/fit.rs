@@ -140,14 +140,18 @@ impl<'a> Selector<'a> {
             let counts = gold.iter().zip(&predicted).map(|(gold, found)| Counts::strict(gold, found));
             counts.map(|counts| counts.true_positives as usize).collect()
         };
-        Ok(ensemble::screen_threshold(&store.probabilities(&screen.id, &dev.texts)?, &mentions, recall))
+        Ok(ensemble::screen_threshold(
+            &store.probabilities(&screen.id, dev.key(&screen.spec))?,
+            &mentions,
+            recall,
+        ))
     }
 }
 
 /// A run's probabilities for dev, or each fold's for its held-out part, end to end.
 fn held_out_probabilities(store: &Store, member: &Runs) -> Result<WordProbabilities> {
     let runs = member.iter().sorted_by_key(|run| run.spec.part.fold());
-    let mut parts = runs.map(|run| store.probabilities(&run.id, &run.validation.texts));
+    let mut parts = runs.map(|run| store.probabilities(&run.id, run.validation.key(&run.spec)));
     let mut all = parts.next().context("a member has no runs")??;
     for part in parts {
         let part = part?;

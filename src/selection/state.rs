@@ -49,8 +49,8 @@ impl RunState {
             failure: store.failure(id),
             allowance: Allowance::Whole,
             has_work: store.has_work(id),
-            has_predicted_validation: store.has_probabilities(id, &validation.texts),
-            has_predicted_test: plan.test.iter().all(|test| store.has_probabilities(id, &test.texts)),
+            has_predicted_validation: store.has_probabilities(id, validation.key(&run.spec)),
+            has_predicted_test: plan.test.iter().all(|test| store.has_probabilities(id, test.key(&run.spec))),
         })
     }
 

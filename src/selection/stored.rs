@@ -4,7 +4,6 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
 use crate::corpus::Mention;
-use crate::digest::Digest;
 use crate::ensemble::Ensemble;
 use crate::manifest::Method;
 use crate::store::{Matches, Plan, PlannedRun, Split, Store};
@@ -56,7 +55,7 @@ impl<'a> StoredEnsemble<'a> {
     pub fn labelled_test(&self, name: &str, store: &Store, plan: &'a Plan) -> Result<&'a Split> {
         let test = plan.test.as_ref().filter(|test| test.gold.is_some());
         let test = test.context("the experiment was run without test labels")?;
-        ensure!(self.has_predicted(store, &test.texts), "\"{name}\" has not predicted the test texts yet");
+        ensure!(self.has_predicted(store, test), "\"{name}\" has not predicted the test texts yet");
         Ok(test)
     }
 
@@ -66,20 +65,20 @@ impl<'a> StoredEnsemble<'a> {
     }
 
     /// Whether the store has every member's probabilities for these texts.
-    pub fn has_predicted(&self, store: &Store, texts: &Digest) -> bool {
-        self.models().all(|run| store.has_probabilities(&run.id, texts))
+    pub fn has_predicted(&self, store: &Store, split: &Split) -> bool {
+        self.models().all(|run| store.has_probabilities(&run.id, split.key(&run.spec)))
     }
 
     /// The mentions that it finds in these texts.
-    pub fn mentions(&self, store: &Store, texts: &Digest) -> Result<Vec<Vec<Mention>>> {
-        let loaded = self.try_map(|run| store.probabilities(&run.id, texts))?;
+    pub fn mentions(&self, store: &Store, split: &Split) -> Result<Vec<Vec<Mention>>> {
+        let loaded = self.try_map(|run| store.probabilities(&run.id, split.key(&run.spec)))?;
         loaded.with(loaded.weighted(), loaded.screen.as_ref()).decode()
     }
 
     /// The answers of all members together on a labelled split.
     pub fn answers(&self, store: &Store, split: &Split) -> Result<Answers> {
         let gold = gold(store, &[split])?;
-        let predicted = self.mentions(store, &split.texts)?;
+        let predicted = self.mentions(store, split)?;
         ensure!(gold.len() == predicted.len(), "the store's labels and predictions are of different texts");
         Ok(Answers { gold, predicted })
     }

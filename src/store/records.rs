@@ -1,6 +1,8 @@
 //! What the store keeps as JSON. Every later release must read these, so fields are only added,
 //! each with a default.
 
+use std::collections::BTreeMap;
+
 use std::io::{BufRead, Read};
 
 use anyhow::Result;
@@ -57,11 +59,27 @@ pub struct PlannedRun {
     pub validation: Split,
 }
 
-/// Texts that runs predict on. Predictions are keyed by the texts alone, so labels can come later.
+/// Texts that runs predict on. Labels are not in the key of predictions, so they can come later.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Split {
     pub texts: Digest,
     pub gold: Option<Digest>,
+    /// If the texts came with their own words: their key under each set of word rules that would give them others.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub own_words: BTreeMap<Digest, Digest>,
+}
+
+impl Split {
+    /// Names the texts, with their words, as `run` reads them. Its probabilities are stored under this.
+    pub fn key(&self, run: &RunSpec) -> &Digest {
+        let rules = (!self.own_words.is_empty()).then(|| Digest::of(&run.settings.word_rules()));
+        rules.and_then(|rules| self.own_words.get(&rules)).unwrap_or(&self.texts)
+    }
+
+    /// What the id of `run` hashes of this split. Other runs' word rules stay out of it.
+    pub fn in_id(&self, run: &RunSpec) -> Self {
+        Self { texts: self.key(run).clone(), gold: self.gold.clone(), own_words: BTreeMap::new() }
+    }
 }
 
 /// The gold mentions of a split, without its texts.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::{Splitter, Word, WordRules};
+use super::{Input, Splitter, Word, WordRules};
 use crate::corpus::{CharSpan, Lexicon, Mention, NFC};
 
 /// Matches whole words, whatever their letter case and the width of the spaces between them.
@@ -21,8 +21,8 @@ impl<'a> Dictionary<'a> {
     }
 
     /// From left to right, the longest name that starts at each word not yet taken.
-    pub fn find(&self, text: &str) -> Vec<Mention> {
-        let (words, mut mentions) = (self.splitter.split(text), Vec::new());
+    pub fn find<'t>(&self, text: impl Into<Input<'t>>) -> Vec<Mention> {
+        let (words, mut mentions) = (self.splitter.words(text.into()), Vec::new());
         let mut rest = &words[..];
         while let [first, ..] = rest {
             let length = self.longest(rest);

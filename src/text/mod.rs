@@ -20,4 +20,4 @@ pub use probabilities::WordProbabilities;
 pub use rules::{Cleaning, Splitting, WordRules};
 pub use subtokens::Subtokenizer;
 pub use tags::{Tag, TagSet};
-pub use words::{Splitter, Word};
+pub use words::{Input, Splitter, Word};

@@ -1,11 +1,12 @@
 //! Turns texts into what a model reads: words, then subtokens, then windows.
 
 use anyhow::Result;
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::cache::WordCache;
 use super::windows::{self, Subtokens};
-use super::{EncodedText, Splitter, Subtokenizer, WordRules};
+use super::{EncodedText, Input, Splitter, Subtokenizer, Word, WordRules};
 use crate::diagnostic::Diagnostic;
 
 /// One set of word rules and one tokenizer. Keep it between calls: it remembers words.
@@ -38,19 +39,23 @@ impl Preprocessor {
         &self.subtokenizer
     }
 
-    /// Encodes `texts` in parallel, and keeps their order.
-    pub fn encode(&self, texts: &[&str]) -> Result<Vec<EncodedText>> {
-        texts
-            .par_iter()
-            .map_init(Subtokens::default, |scratch, text| self.encode_one(text, scratch))
-            .collect()
+    pub fn splitter(&self) -> &Splitter {
+        &self.splitter
     }
 
-    fn encode_one(&self, text: &str, subtokens: &mut Subtokens) -> Result<EncodedText> {
-        let words = self.splitter.split(text);
+    /// Encodes `texts` in parallel, and keeps their order.
+    pub fn encode<'a>(&self, texts: &[impl Into<Input<'a>> + Copy + Sync]) -> Result<Vec<EncodedText>> {
+        let encode = |scratch: &mut Subtokens, &text| self.encode_one(Into::into(text), scratch);
+        texts.par_iter().map_init(Subtokens::default, encode).collect()
+    }
+
+    fn encode_one(&self, text: Input, subtokens: &mut Subtokens) -> Result<EncodedText> {
+        let words = self.splitter.words(text);
         subtokens.clear();
-        for (index, word) in words.iter().enumerate() {
-            self.cache.append(&word.form, &mut subtokens.ids, || self.subtokenizer.encode(&word.form))?;
+        for (index, Word { form, .. }) in words.iter().enumerate() {
+            self.cache.append(form, &mut subtokens.ids, || {
+                form.split(' ').map(|part| self.subtokenizer.encode(part)).flatten_ok().collect()
+            })?;
             subtokens.end_word(index as u32, self.room);
         }
         let windows = windows::cover(subtokens, self.room, self.subtokenizer.special_tokens());

@@ -7,7 +7,7 @@ use rand::Rng;
 use rand::seq::IndexedRandom;
 
 use super::Example;
-use crate::corpus::{CharSpan, Document, Lexicon, Mention};
+use crate::corpus::{CharSpan, Document, Lexicon, Mention, texts_of};
 use crate::manifest::Settings;
 
 /// A lexicon's name of more parts than this is usually a chemical formula, which people do not write.
@@ -36,8 +36,9 @@ impl<'a> MentionSwapper<'a> {
     ) -> Self {
         let mut seen: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for Example { source, mentions, .. } in examples {
-            for Mention { span, label } in mentions {
-                seen.entry(label.as_str()).or_default().extend(span.of(source));
+            let names = texts_of(source.text, mentions.iter().map(|mention| mention.span));
+            for (mention, name) in mentions.iter().zip(names.into_iter().flatten()) {
+                seen.entry(mention.label.as_str()).or_default().push(name);
             }
         }
         let lexicon = lexicon.map(|Lexicon { names, label }| {
@@ -51,7 +52,7 @@ impl<'a> MentionSwapper<'a> {
 
     /// `example`, whose mentions must not overlap, with every one swapped.
     pub fn copy(&self, example: &Example, random: &mut impl Rng) -> Document {
-        let source = example.source.chars().collect_vec();
+        let source = example.source.text.chars().collect_vec();
         let (mut text, mut mentions, mut taken) = (Vec::new(), Vec::new(), 0);
         for Mention { span, label } in example.mentions {
             text.extend(&source[taken..span.start as usize]);
@@ -60,7 +61,9 @@ impl<'a> MentionSwapper<'a> {
             text.extend(self.name(&old, label, random));
             mentions.push(Mention { span: CharSpan { start, end: text.len() as u32 }, label: label.clone() });
         }
-        Document { text: text.iter().chain(&source[taken..]).collect(), mentions, ..Document::default() }
+        text.extend(&source[taken..]);
+        let words = example.source.words.map(|words| moved_words(words, example.mentions, &mentions, &text));
+        Document { text: String::from_iter(text), mentions, words, ..Document::default() }
     }
 
     fn name(&self, old: &str, label: &str, random: &mut impl Rng) -> Vec<char> {
@@ -78,6 +81,27 @@ impl<'a> MentionSwapper<'a> {
         }
         name
     }
+}
+
+/// A text's own `words`, once its `old` mentions have become the `new` ones of `text`. Each name is split at spaces.
+fn moved_words(words: &[CharSpan], old: &[Mention], new: &[Mention], text: &[char]) -> Vec<CharSpan> {
+    let (mut words, mut moved, mut shift) = (words.iter().peekable(), Vec::new(), 0_u32);
+    let shifted =
+        |word: &CharSpan, by| CharSpan { start: word.start.wrapping_add(by), end: word.end.wrapping_add(by) };
+    for (old, new) in old.iter().zip(new).map(|(old, new)| (old.span, new.span)) {
+        let before =
+            words.peeking_take_while(|word| word.start < old.end).filter(|word| word.end <= old.start);
+        moved.extend(before.map(|word| shifted(word, shift)));
+        let mut start = new.start;
+        for part in text[new.start as usize..new.end as usize].split(|c| c.is_whitespace()) {
+            let end = start + part.len() as u32;
+            moved.extend((start < end).then_some(CharSpan { start, end }));
+            start = end + 1;
+        }
+        shift = new.end.wrapping_sub(old.end);
+    }
+    moved.extend(words.map(|word| shifted(word, shift)));
+    moved
 }
 
 /// Whether `example` has gold mentions, each clear of the one before.
@@ -152,6 +176,28 @@ mod tests {
         assert_eq!(swapped(1.0, 0.0), [["Zofran"], ["vitamin d"], ["5 mg"]]);
         assert_eq!(swapped(0.0, 0.0)[0], ["Advil", "folic acid"]);
         assert_eq!(swapped(0.5, 0.0)[0], ["Advil", "Zofran", "folic acid"]);
+    }
+
+    #[test]
+    fn a_copy_keeps_the_words_that_its_text_came_with() {
+        let spans = [(0, 2), (3, 11), (12, 17), (18, 22), (23, 26), (27, 31), (32, 35)];
+        let words = spans.map(|(start, end)| CharSpan { start, end }).to_vec();
+        let mentions =
+            [CharSpan { start: 12, end: 22 }, words[5]].map(|span| Mention { span, label: "DRUG".into() });
+        let text = "é' New York folic acid n't 5-fu :-)".into();
+        let post = Document { text, mentions: mentions.to_vec(), words: Some(words), ..Document::default() };
+        let encoded = EncodedText::default();
+        let example = Example::labelled(&post, &encoded);
+        let swapper =
+            MentionSwapper::new([example], None, &Settings { misspell: 0.0, ..Settings::default() });
+        let words = (0..40).map(|seed| {
+            let copy = swapper.copy(&example, &mut stream(seed));
+            copy.texts_of(copy.words.clone().unwrap()).unwrap().join("|")
+        });
+        let names = ["5-fu", "folic|acid"];
+        let expected =
+            itertools::iproduct!(names, names).map(|(a, b)| format!("é'|New York|{a}|n't|{b}|:-)"));
+        itertools::assert_equal(words.sorted().dedup(), expected);
     }
 
     #[test]

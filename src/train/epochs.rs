@@ -30,6 +30,8 @@ pub(super) struct Epochs<'a> {
     /// Positions of the examples whose mentions may be swapped.
     swappable: Vec<usize>,
     swapper: MentionSwapper<'a>,
+    /// Whether some text came with other words than the rules give it. If none did, the rules split the copies too.
+    keeps_words: bool,
 }
 
 /// One epoch's texts.
@@ -54,7 +56,10 @@ impl<'a> Epochs<'a> {
         // A run's id includes the lexicon only on this condition.
         let lexicon = setup.lexicon.filter(|_| settings.uses_lexicon());
         let swapper = MentionSwapper::new(swappable.iter().map(|&at| examples[at]), lexicon, settings);
-        Self { setup, always, sampler, swappable, swapper }
+        let splitter = setup.preprocessor.splitter();
+        let keeps_words =
+            !swappable.is_empty() && examples.iter().any(|text| splitter.disagrees_with(text.source));
+        Self { setup, always, sampler, swappable, swapper, keeps_words }
     }
 
     /// The texts in each epoch.
@@ -105,8 +110,9 @@ impl<'a> Epochs<'a> {
         let mut random = stream(("augment", settings.seed, epoch));
         for &at in &self.swappable {
             if random.random_bool(settings.augment) {
-                let copy = self.swapper.copy(&examples[at], &mut random);
-                let encoded = preprocessor.encode(&[&copy.text])?.remove(0);
+                let mut copy = self.swapper.copy(&examples[at], &mut random);
+                copy.words.take_if(|_| !self.keeps_words);
+                let encoded = preprocessor.encode(&[&copy])?.remove(0);
                 copies.insert(at, (copy, encoded));
             }
         }

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use crate::corpus::{CharSpan, Document, Mention};
+use crate::corpus::{Document, Mention};
 use crate::manifest::{LossOver, Settings};
 use crate::model::Sequence;
-use crate::text::{EncodedText, Role, Tag, TagSet};
+use crate::text::{EncodedText, Input, Role, Tag, TagSet};
 
 /// In distillation, the teacher's weight in a labelled text's targets. The gold tags have the rest.
 const TEACHERS_SHARE: f32 = 0.5;
@@ -15,7 +15,7 @@ const TEACHERS_SHARE: f32 = 0.5;
 /// A text and what is to be learnt from it.
 #[derive(Clone, Copy)]
 pub struct Example<'a> {
-    pub source: &'a str,
+    pub source: Input<'a>,
     pub text: &'a EncodedText,
     /// Gold, or the teacher's if the text has no labels.
     pub mentions: &'a [Mention],
@@ -27,7 +27,7 @@ pub struct Example<'a> {
 impl<'a> Example<'a> {
     pub fn labelled(document: &'a Document, text: &'a EncodedText) -> Self {
         Self {
-            source: &document.text,
+            source: document.into(),
             text,
             mentions: &document.mentions,
             is_labelled: true,
@@ -35,8 +35,14 @@ impl<'a> Example<'a> {
         }
     }
 
-    pub fn has_mention_at(&self, word: CharSpan) -> bool {
-        self.mentions.iter().any(|Mention { span, .. }| span.start < word.end && word.start < span.end)
+    /// For each word that has subtokens, whether a mention touches it, and their ids.
+    pub fn marked_words(&self) -> impl Iterator<Item = (bool, &'a [u32])> {
+        let (mut mentions, mut reach) = (self.mentions.iter().peekable(), 0);
+        self.text.subtokens_by_word().map(move |(word, ids)| {
+            let begun = mentions.peeking_take_while(|mention| mention.span.start < word.end);
+            reach = begun.fold(reach, |reach, mention| reach.max(mention.span.end));
+            (word.start < reach, ids)
+        })
     }
 
     /// One sequence for each window.
@@ -90,6 +96,7 @@ pub(super) fn shard<'s, 'a>(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::corpus::CharSpan;
     use crate::manifest::Recipe;
     use crate::text::Window;
 
@@ -99,8 +106,13 @@ mod tests {
         let roles = vec![Role::Special, Role::Context, Role::First(1), Role::Continuation(1), Role::Special];
         let mentions = [Mention { span: words[1], label: "DRUG".into() }];
         let text = EncodedText { words, windows: vec![Window { ids: vec![0; 5], roles }] };
-        let example =
-            Example { source: "", text: &text, mentions: &mentions, is_labelled: true, soft_labels: None };
+        let example = Example {
+            source: Input::default(),
+            text: &text,
+            mentions: &mentions,
+            is_labelled: true,
+            soft_labels: None,
+        };
         let sequence = |example: Example, loss_over, teacher: Option<&str>| {
             let settings =
                 Settings { loss_over, teacher: teacher.map(String::from), ..Recipe::Default.settings() };

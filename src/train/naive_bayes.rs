@@ -24,9 +24,8 @@ pub(super) struct NaiveBayes {
 
 impl NaiveBayes {
     pub fn new(examples: &[Example], vocabulary: usize) -> Self {
-        let words = examples.iter().flat_map(|example| {
-            example.text.subtokens_by_word().map(|(word, ids)| (example.has_mention_at(word), features(ids)))
-        });
+        let words =
+            examples.iter().flat_map(Example::marked_words).map(|(marked, ids)| (marked, features(ids)));
         let texts = examples.iter().map(|example| (!example.mentions.is_empty(), subtokens(example)));
         Self {
             word_evidence: evidence(words, MOST_PIECES + vocabulary),

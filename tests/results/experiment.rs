@@ -34,7 +34,8 @@ impl Experiment {
         let manifest = Manifest::read(&scratch.write("x.toml", manifest), &Overrides::default()).unwrap();
         let store = Store::create(&scratch.path("store")).unwrap();
         let gold = Some(save_gold(&store, 0..MENTIONS));
-        let split = |name: &str| Split { texts: Digest::of(name), gold: gold.clone() };
+        let split =
+            |name: &str| Split { texts: Digest::of(name), gold: gold.clone(), own_words: Default::default() };
         let planned = |spec: &RunSpec| PlannedRun {
             id: Digest::of(&(Settings { bootstraps: None, ..spec.settings.clone() }, spec.part)),
             spec: spec.clone(),
@@ -49,7 +50,7 @@ impl Experiment {
             name: manifest.name.clone(),
             seed: manifest.seed,
             manifest: manifest.fingerprint(),
-            train: Split { texts: Digest::of("train"), gold: None },
+            train: Split { gold: None, ..split("train") },
             extra: None,
             dev: split("dev"),
             test: Some(split("test")),

@@ -9,6 +9,7 @@ mod cores;
 mod errors;
 mod manual;
 mod mistakes;
+mod own_words;
 mod papers;
 mod progress;
 #[cfg(feature = "mpi")]

@@ -111,3 +111,23 @@ fn is_thinned_from(form: &str, original: &str) -> bool {
         && form.chars().next() == original.chars().next()
         && form.chars().last() == original.chars().last()
 }
+
+#[test]
+fn words_that_a_text_came_with_are_cleaned_but_not_split() {
+    let text = "@amy 5-FU/x New York ... hi💊";
+    let spans =
+        [(0, 4), (5, 11), (12, 20), (21, 24), (25, 28)].map(|(start, end)| medspan::CharSpan { start, end });
+    for (cleaning, expected) in [
+        (Cleaning::None, vec![(0, "@amy"), (1, "5-FU/x"), (2, "New York"), (3, "..."), (4, "hi💊")]),
+        (Cleaning::Michigan, vec![(0, "amy"), (1, "5-FUx"), (2, "New York"), (4, "hi")]),
+        (
+            Cleaning::Bertweet,
+            vec![(0, "@USER"), (1, "5-FU/x"), (2, "New York"), (3, "..."), (4, "hi :pill:")],
+        ),
+    ] {
+        let splitter = medspan::text::Splitter::new(&crate::rules(cleaning, Splitting::Fine)).unwrap();
+        let words = splitter.words(medspan::text::Input { text, words: Some(&spans) });
+        let found = words.iter().map(|word| (word.span, &*word.form));
+        itertools::assert_equal(found, expected.into_iter().map(|(at, form)| (spans[at], form)));
+    }
+}

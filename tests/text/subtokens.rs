@@ -39,7 +39,7 @@ fn assert_matches_transformers(layout: &str, subtokenizer: Subtokenizer) {
     let text = expected.words.join(" ");
     // The second time, the words come from the cache.
     for _ in 0..2 {
-        assert_eq!(preprocessor.encode(&[&text]).unwrap()[0].windows[0].ids, expected.ids, "{layout}");
+        assert_eq!(preprocessor.encode(&[&*text]).unwrap()[0].windows[0].ids, expected.ids, "{layout}");
     }
 }
 

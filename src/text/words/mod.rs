@@ -12,21 +12,42 @@ mod spacy;
 use std::borrow::Cow;
 
 use anyhow::Result;
+use serde::Serialize;
 
 use self::characters::is_space;
 use self::cleaning::Piece;
 use self::offsets::{ByteSpan, CharCounter};
 use self::spacy::Spacy;
 use super::{Cleaning, Splitting, WordRules};
-use crate::corpus::CharSpan;
+use crate::corpus::{CharSpan, Document, texts_of};
 use crate::diagnostic::Diagnostic;
+
+/// A text to find the words of.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Input<'a> {
+    pub text: &'a str,
+    /// The words that it came with, which are kept. `None` for raw text.
+    pub words: Option<&'a [CharSpan]>,
+}
+
+impl<'a> From<&'a str> for Input<'a> {
+    fn from(text: &'a str) -> Self {
+        Self { text, words: None }
+    }
+}
+
+impl<'a> From<&'a Document> for Input<'a> {
+    fn from(document: &'a Document) -> Self {
+        Self { text: &document.text, words: document.words.as_deref() }
+    }
+}
 
 /// What gets one tag.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Word<'a> {
     /// Where the word is in the original text.
     pub span: CharSpan,
-    /// What a model sees. It is not empty and holds no whitespace.
+    /// What a model sees. It is not empty. Only a word that its text came with can hold spaces.
     pub form: Cow<'a, str>,
 }
 
@@ -72,8 +93,30 @@ impl Splitter {
         Ok(Self { cleaning: rules.cleaning, method })
     }
 
-    /// The words of `text`, in order. Their spans are not empty and do not overlap.
+    /// The words of a text, in order. Their spans are not empty and do not overlap.
+    ///
+    /// Words that it came with are cleaned but never split. One that cleaning leaves nothing of is left out.
+    pub fn words<'a>(&self, Input { text, words }: Input<'a>) -> Vec<Word<'a>> {
+        let Some(spans) = words else { return self.split(text) };
+        let cleaned = |(&span, word)| {
+            let parts = self.split_by(&Method::Whitespace, word).into_iter().map(|part| part.form);
+            Some(Word { span, form: parts.reduce(|before, part| before + " " + part)? })
+        };
+        let texts = texts_of(text, spans.iter().copied()).expect("a text's words lie within it");
+        spans.iter().zip(texts).filter_map(cleaned).collect()
+    }
+
+    /// Whether `input` came with other words than these rules would give its text.
+    pub fn disagrees_with(&self, input: Input) -> bool {
+        input.words.is_some() && self.words(input) != self.split(input.text)
+    }
+
+    /// The words of raw text.
     pub fn split<'a>(&self, text: &'a str) -> Vec<Word<'a>> {
+        self.split_by(&self.method, text)
+    }
+
+    fn split_by<'a>(&self, method: &Method, text: &'a str) -> Vec<Word<'a>> {
         let mut words = Vec::with_capacity(text.len() / 4);
         let mut counter = CharCounter::new(text);
         let (mut parts, mut cleaned) = (Vec::new(), Cleaned::default());
@@ -82,19 +125,19 @@ impl Splitter {
                 |span: ByteSpan, form| words.push(Word { span: counter.span(span.after(chunk.start)), form });
             let chunk = chunk.of(text);
             if !cleaning::touches(self.cleaning, chunk) {
-                self.method.split(chunk, &mut parts).for_each(|part| emit(part, part.of(chunk).into()));
+                method.split(chunk, &mut parts).for_each(|part| emit(part, part.of(chunk).into()));
                 continue;
             }
             for (span, piece) in cleaning::pieces(self.cleaning, chunk) {
                 match piece {
                     Piece::Char(c) => cleaned.push(c, span),
                     Piece::Word(form) => {
-                        cleaned.flush(&self.method, &mut parts, &mut emit);
+                        cleaned.flush(method, &mut parts, &mut emit);
                         emit(span, form);
                     }
                 }
             }
-            cleaned.flush(&self.method, &mut parts, &mut emit);
+            cleaned.flush(method, &mut parts, &mut emit);
         }
         words
     }
