@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
-use super::experiment::ExperimentArgs;
+use super::experiment::{ExperimentArgs, Stored};
 use super::reading::Reading;
 use super::score::{GoldFile, print, seed};
 use crate::diagnostic::Diagnostic;
@@ -67,7 +67,7 @@ impl Compare {
     }
 
     fn systems(&self) -> Result<Compared> {
-        let (store, plan) = self.experiment.open()?.stored_plan()?;
+        let Stored { store, plan, .. } = self.experiment.open()?.stored()?;
         let selector = Selector::new(&store, &plan)?;
         let on_test = self.split == Some(Split::Test);
         let (a, b) = (Side::named(&self.a, &selector)?, Side::named(&self.b, &selector)?);

@@ -1,10 +1,11 @@
 //! The arguments shared by every command that takes a manifest.
 
-use std::path::{self, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::diagnostic::Diagnostic;
+use crate::atomic::resolved;
+use crate::coordinator::{self, Inputs};
 use crate::manifest::{Manifest, Overrides};
 use crate::store::{Plan, Store};
 
@@ -40,7 +41,6 @@ pub struct Opened {
     pub manifest: Manifest,
     pub store: PathBuf,
     pub results: PathBuf,
-    has_overrides: bool,
 }
 
 impl ExperimentArgs {
@@ -56,53 +56,27 @@ impl ManifestOptions {
         let store = self.store.clone().unwrap_or_else(|| manifest.folder.join("store"));
         let results =
             self.results.clone().unwrap_or_else(|| manifest.folder.join("results").join(&manifest.name));
-        Ok(Opened { manifest, store, results, has_overrides: !self.set.is_empty() })
+        Ok(Opened { manifest, store, results })
     }
 }
 
-impl Opened {
-    /// The plan that was run into `store`. If the manifest has changed since, it is the last that was.
-    pub fn plan_in(&self, store: &Store) -> Result<Option<Plan>> {
-        let plan = store.plan(&self.manifest)?;
-        let is_current = plan.as_ref().is_none_or(|plan| plan.manifest == self.manifest.fingerprint());
-        if !is_current && self.has_overrides {
-            // Other runs are no answer to settings that were asked for by name.
-            return Ok(None);
-        } else if !is_current {
-            let (path, name) = (self.manifest.path.display(), &self.manifest.name);
-            tracing::warn!(
-                "{path} or --set has changed since \"{name}\" was last run; these are the runs and ensembles it had then"
-            );
-        }
-        Ok(plan)
-    }
+/// An experiment that has been run just as it was given.
+pub struct Stored {
+    pub store: Store,
+    pub plan: Plan,
+    pub inputs: Inputs,
+}
 
-    /// The store, and the plan that must have been run into it.
-    pub fn stored_plan(&self) -> Result<(Store, Plan)> {
-        let store = Store::open(&self.store)?;
-        let Some(plan) = self.plan_in(&store)? else {
-            let set = if self.has_overrides { " with these --set values" } else { "" };
-            let problem = format!(
-                "the store {} has no experiment \"{}\"{set}",
-                self.store.display(),
-                self.manifest.name
-            );
-            return Err(Diagnostic::new(problem)
-                .help("use `medspan run` first, or name its store with --store")
-                .into());
-        };
-        Ok((store, plan))
+impl Opened {
+    /// Refuses, saying what differs, unless this manifest has been run with these settings on this data.
+    pub fn stored(&self) -> Result<Stored> {
+        let (store, inputs) = (Store::open(&self.store)?, Inputs::read(&self.manifest)?);
+        let plan = coordinator::stored_plan(&self.manifest, &inputs, &store)??;
+        Ok(Stored { store, plan, inputs })
     }
 
     /// Whether `path` is in the results folder, which is meant to be safe to publish. Neither need exist.
     pub fn would_publish(&self, path: &Path) -> Result<bool> {
         Ok(resolved(path)?.starts_with(resolved(&self.results)?))
     }
-}
-
-/// `path` from the root, with the links followed in as much of it as exists.
-fn resolved(path: &Path) -> Result<PathBuf> {
-    let path = path::absolute(path)?;
-    let real = |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
-    Ok(path.ancestors().find_map(real).unwrap_or_else(|| path.clone()))
 }

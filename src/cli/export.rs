@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::experiment::ExperimentArgs;
+use super::experiment::{ExperimentArgs, Stored};
 use crate::coordinator;
 
 #[derive(clap::Args)]
@@ -19,7 +19,7 @@ pub struct Export {
 
 impl Export {
     pub fn run(self) -> Result<()> {
-        let (store, plan) = self.experiment.open()?.stored_plan()?;
+        let Stored { store, plan, .. } = self.experiment.open()?.stored()?;
         coordinator::export(&store, &plan, &self.name, &self.dir)?;
         tracing::info!("exported {} to {}", self.name, self.dir.display());
         Ok(())

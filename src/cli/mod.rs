@@ -40,7 +40,7 @@ enum Command {
     Run(run::Run),
     /// Show the progress of a finished, running or interrupted experiment
     Status(status::Status),
-    /// Write the tables again from the store alone
+    /// Write the tables and submission files again from the store
     Report(report::Report),
     /// Score a file of predictions against gold mentions
     Score(score::Score),
@@ -58,7 +58,7 @@ enum Command {
     Inspect(inspect::Inspect),
     /// Download a manifest's models, for nodes that have no network
     Fetch(fetch::Fetch),
-    /// Remove the runs that no manifest needs, after showing them
+    /// List a store's experiments, and remove the runs that none of them needs
     Prune(prune::Prune),
     /// Check libtorch, GPUs, MPI and NCCL by using them
     Doctor(doctor::Doctor),

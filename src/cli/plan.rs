@@ -12,6 +12,7 @@ use super::experiment::ExperimentArgs;
 use crate::cluster::DeviceChoice;
 use crate::coordinator;
 use crate::manifest::{Precision, Settings};
+use crate::report::ResultsFolder;
 use crate::selection::{RunState, Stage};
 use crate::store::{PlannedRun, Store};
 
@@ -44,7 +45,9 @@ impl Plan {
             (Precision::Fp32, Precision::Bf16, "cuda")
         };
         let plan = experiment.plan(auto);
+        experiment.check(&plan)?;
         experiment.check_models(&plan, &store)?;
+        ResultsFolder::open(&opened.results, &experiment.manifest).check_names()?;
 
         let (done, mut warnings) = (store.count_finished(&plan), experiment.warnings());
         if store.count_finished(&experiment.plan(other)) > done {

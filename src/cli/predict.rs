@@ -11,7 +11,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::display::Display;
-use super::experiment::ManifestOptions;
+use super::experiment::{ManifestOptions, Stored};
 use super::reading::Reading;
 use super::tagging::{Tagged, own_words};
 use crate::atomic;
@@ -74,8 +74,12 @@ impl Predict {
     }
 
     fn open(&self, input: &Path) -> Result<Input> {
-        let model = self.manifest.as_deref().unwrap_or(Path::new(&self.model));
-        corpus::check_not_input(&self.output, [input, model])?;
+        let sources =
+            match self.manifest.as_deref().map(|manifest| self.options.open(manifest)).transpose()? {
+                Some(opened) => [opened.manifest.inputs(), vec![opened.store]].concat(),
+                None => vec![PathBuf::from(&self.model)],
+            };
+        corpus::check_not_input(&self.output, sources.iter().map(PathBuf::as_path).chain([input]))?;
         let format = self.to.map_or_else(|| Format::of_output(&self.output), Ok)?;
         if format == Format::Text {
             bail!(
@@ -92,7 +96,7 @@ impl Predict {
 
     fn load(&self, device: tch::Device) -> Result<Model> {
         let Some(manifest) = &self.manifest else { return Model::load_on(&self.model, device) };
-        let (store, plan) = self.options.open(manifest)?.stored_plan()?;
+        let Stored { store, plan, .. } = self.options.open(manifest)?.stored()?;
         let folder = |run: &&PlannedRun| Ok((store.model(&run.id)?.display().to_string(), String::new()));
         Model::of_runs(&Selector::new(&store, &plan)?.named(&self.model)?.try_map(folder)?, device)
     }

@@ -1,15 +1,15 @@
-//! `medspan report`: the tables again, from the store alone.
+//! `medspan report`: the tables again, with no model.
 
 use std::io::{self, Write};
 
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::experiment::ExperimentArgs;
+use super::experiment::{ExperimentArgs, Stored};
 use crate::diagnostic::Diagnostic;
-use crate::manifest::Systems;
+use crate::report::ResultsFolder;
 use crate::selection::Selector;
-use crate::{evaluation, report};
+use crate::{coordinator, evaluation, report};
 
 #[derive(clap::Args)]
 pub struct Report {
@@ -23,28 +23,37 @@ pub struct Report {
 impl Report {
     pub fn run(self) -> Result<()> {
         let opened = self.experiment.open()?;
-        let (store, mut plan) = opened.stored_plan()?;
-        // A table is only a view, so editing one needs no new run.
-        let runs = plan.runs.iter().map(|run| run.spec.clone()).collect_vec();
-        let rows = Systems { runs: &runs, ensembles: &plan.ensembles }.rows(plan.dictionary.is_some());
-        match opened.manifest.tables.iter().try_for_each(|table| table.check(&rows)) {
-            Ok(()) => plan.tables = opened.manifest.tables.clone(),
-            Err(problem) => tracing::warn!("the tables are as they were last run: {}", problem.message),
-        }
-        let mut selector = Selector::new(&store, &plan)?;
-        selector.fills_cache = !self.check;
-        let results = evaluation::evaluate(&selector)?;
-        let (folder, files) = (&opened.results, report::render(&results, &plan)?);
+        let (manifest, folder) = (&opened.manifest, &opened.results);
+        let Stored { store, plan, inputs } = opened.stored()?;
         if !self.check {
-            report::write(folder, &files)?;
+            let test = inputs.test.as_ref().map(|test| Vec::from_iter(&test.documents));
+            let here = (test.as_deref(), &inputs.others(manifest)?);
+            let results = coordinator::publish(manifest, (&store, &plan), here, folder)?;
             return Ok(io::stdout().write_all(report::summary(&results).as_bytes())?);
         }
-        let differing = report::differing(folder, &files).map(|(name, _)| name).join(", ");
-        if differing.is_empty() {
-            return Ok(writeln!(io::stdout(), "{} matches the store", folder.display())?);
+        let mut selector = Selector::new(&store, &plan)?;
+        selector.fills_cache = false;
+        let (files, written) = (
+            report::render(&evaluation::evaluate(&selector)?, &plan)?,
+            ResultsFolder::open(folder, manifest),
+        );
+        let differing = written.differing(&files).iter().map(|(name, _)| name).join(", ");
+        let problems = [
+            ("are missing or differ from the store", differing),
+            ("are of tables that the manifest has dropped", written.dropped(&files).join(", ")),
+        ];
+        let mut problems = problems
+            .iter()
+            .filter(|(_, names)| !names.is_empty())
+            .map(|(what, names)| format!("these {what}: {names}"));
+        match problems.join("; ") {
+            problems if problems.is_empty() => {
+                Ok(writeln!(io::stdout(), "{} matches the store", folder.display())?)
+            }
+            problems => {
+                let problem = Diagnostic::new(format!("in {}, {problems}", folder.display()));
+                Err(problem.help("without --check, `medspan report` brings them up to date").into())
+            }
         }
-        let problem =
-            format!("in {}, these are missing or differ from the store: {differing}", folder.display());
-        Err(Diagnostic::new(problem).help("without --check, `medspan report` writes them again").into())
     }
 }

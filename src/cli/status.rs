@@ -1,4 +1,4 @@
-//! `medspan status`: how far each run is, from the store alone.
+//! `medspan status`: how far each run is.
 
 use std::io::{self, Write};
 use std::time::Duration;
@@ -10,9 +10,11 @@ use serde::Serialize;
 
 use super::display::{best_f1, columns};
 use super::experiment::ExperimentArgs;
+use crate::coordinator::{self, Experiment, Inputs};
+use crate::manifest::{Manifest, Precision};
 use crate::report::time;
 use crate::selection::{RunState, Stage};
-use crate::store::{PlannedRun, Store};
+use crate::store::{Plan, PlannedRun, Store};
 
 #[derive(clap::Args)]
 pub struct Status {
@@ -44,7 +46,7 @@ impl Status {
     pub fn run(self) -> Result<()> {
         let opened = self.experiment.open()?;
         let (store, manifest) = (Store::open(&opened.store)?, &opened.manifest);
-        let plan = opened.plan_in(&store)?;
+        let plan = plan_of(manifest, &store)?;
         let statuses = || match &plan {
             Some(plan) => {
                 let runs = plan.runs.iter().zip(RunState::on_record(&store, plan)?);
@@ -79,6 +81,23 @@ impl Status {
         };
         Ok(writeln!(io::stdout(), "{text}")?)
     }
+}
+
+/// The plan that was run or, failing that, the one that `run` would make. `None` if nothing can have been trained.
+fn plan_of(manifest: &Manifest, store: &Store) -> Result<Option<Plan>> {
+    let differs = match coordinator::stored_plan(manifest, &Inputs::read(manifest)?, store)? {
+        Ok(plan) => return Ok(Some(plan)),
+        Err(differs) => differs,
+    };
+    let known = store.run_ids();
+    if manifest.check_files().is_err() && (manifest.overrides.data_dir.is_some() || !known.is_empty()) {
+        return Err(differs.into());
+    } else if known.is_empty() {
+        return Ok(None);
+    }
+    let experiment = Experiment::prepare(manifest.clone())?;
+    let plans = [Precision::Bf16, Precision::Fp32].map(|auto| experiment.plan(auto));
+    Ok(plans.into_iter().max_by_key(|plan| plan.runs.iter().filter(|run| known.contains(&run.id)).count()))
 }
 
 impl<'a> RunStatus<'a> {

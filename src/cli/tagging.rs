@@ -40,9 +40,7 @@ impl<'a> Tagged<'a> {
     pub fn new(document: &Document, words: Vec<Word<'a>>, set: &TagSet) -> Self {
         let spans: Vec<CharSpan> = words.iter().map(|word| word.span).collect();
         let tags = set.tag(&spans, &document.mentions);
-        let spelled = set.decode(&spans, tags.iter().copied());
-        let expressed =
-            spelled.iter().filter(|mention| document.mentions.binary_search(mention).is_ok()).count();
+        let expressed = set.expressed(&spans, &document.mentions);
         Self { words, tags, expressed }
     }
 

@@ -1,14 +1,13 @@
 //! An experiment's documents, and which of them each run trains and is validated on.
 
 use std::ops::Range;
-use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
 
 use super::dictionary::DictionaryBaseline;
-use super::folds;
-use crate::corpus::{self, Corpus, Document};
+use super::{Inputs, folds};
+use crate::corpus::{Corpus, Document};
 use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
 use crate::manifest::{FoldBy, Manifest, Part, RunSpec};
@@ -38,34 +37,17 @@ pub struct Data {
     pub dictionary: Option<DictionaryBaseline>,
     pub tags: TagSet,
     /// What the readers had to say of the files.
-    notes: Vec<String>,
+    pub notes: Vec<String>,
     /// The held-out parts for each way of folding that the manifest uses.
     folds: Vec<((u32, FoldBy), Vec<Subset>)>,
 }
 
 impl Data {
-    pub fn read(manifest: &Manifest) -> Result<Self> {
-        manifest.check_files()?;
-        let files = &manifest.data;
-        let read = |paths: &[PathBuf]| match paths {
-            [] => Ok((Corpus { documents: Vec::new(), labelled: true }, Vec::new())),
-            _ => corpus::read_noting(paths, &files.options),
-        };
-        let (train, (dev, (extra, test))) = rayon::join(
-            || read(&files.train),
-            || rayon::join(|| read(&files.dev), || (read(&files.extra), read(&files.test))),
-        );
-        let corpora = [train, dev, extra, test];
-        let problems = corpora
-            .iter()
-            .filter_map(|corpus| corpus.as_ref().err())
-            .map(|error| format!("{error:#}"))
-            .unique()
-            .join("\n\nerror: ");
-        let mut notes: Vec<String> =
-            corpora.iter().flatten().flat_map(|(_, notes)| notes).map(ToString::to_string).collect();
-        let [Ok((train, _)), Ok((dev, _)), Ok((extra, _)), Ok((test, _))] = corpora else { bail!(problems) };
-
+    /// `inputs` must have every file of the manifest.
+    pub fn new(manifest: &Manifest, inputs: Inputs) -> Result<Self> {
+        let (files, Inputs { train, dev, extra, test, unlabelled, notes }) = (&manifest.data, inputs);
+        let [train, dev, extra] = [train, dev, extra]
+            .map(|corpus| corpus.unwrap_or(Corpus { labelled: true, ..Corpus::default() }));
         for (corpus, paths, role) in
             [(&train, &files.train, "train"), (&dev, &files.dev, "dev"), (&extra, &files.extra, "extra")]
         {
@@ -76,8 +58,7 @@ impl Data {
             };
             bail!("the {role} data ({}) has no {lacks}", paths.iter().map(|path| path.display()).join(", "));
         }
-        // An unlabelled test file may have `-` in every span cell.
-        let has_test_labels = test.labels().next().is_some();
+        let has_test_labels = test.as_ref().is_some_and(|test| test.labelled);
         // Rules that cannot be used are reported later, at their place in the manifest.
         let rules = manifest.runs.iter().map(|run| run.settings.word_rules()).unique();
         let splitters =
@@ -89,17 +70,8 @@ impl Data {
             Subset::new(&documents, range.collect(), corpus.labelled, &splitters)
         };
         let (train, dev, extra) = (select(train), select(dev), select(extra));
-        let test = (!files.test.is_empty()).then(|| select(Corpus { labelled: has_test_labels, ..test }));
-
+        let (test, unlabelled) = (test.map(&mut select), select(unlabelled.unwrap_or_default()));
         let has_student = manifest.runs.iter().any(|run| run.settings.teacher.is_some());
-        let mut more = Vec::new();
-        // One at a time, since a file with labels may stand beside one without.
-        for path in files.unlabelled.chunks(1).filter(|_| has_student) {
-            let (corpus, noted) = read(path)?;
-            more.extend(corpus.documents.into_iter().map(|post| Document { mentions: Vec::new(), ..post }));
-            notes.extend(noted.iter().map(ToString::to_string));
-        }
-        let unlabelled = select(Corpus { documents: more, labelled: false });
         let distilled =
             [&train, &extra, &unlabelled].into_iter().filter(|_| has_student).flat_map(|part| &part.texts);
         let distilled = Subset::new(&documents, distilled.copied().collect(), false, &splitters);
@@ -199,7 +171,7 @@ impl Data {
     pub fn validation(&self, run: &RunSpec) -> &Subset {
         let Part::Fold(fold) = run.part else { return &self.dev };
         let way = run.settings.folds.map(|count| (count, run.settings.fold_by));
-        &self.folds.iter().find(|(known, _)| Some(*known) == way).expect("`read` dealt every run's folds").1
+        &self.folds.iter().find(|(known, _)| Some(*known) == way).expect("`new` dealt every run's folds").1
             [fold as usize]
     }
 
@@ -216,49 +188,13 @@ impl Data {
         labelled.try_for_each(|part| store.save_gold(&Gold::of(&self.of(part))))
     }
 
-    /// What a user should know before trusting the scores.
-    pub fn warnings(&self) -> Vec<String> {
-        let part = |subset: &Subset| {
-            subset.texts.first().map_or(&[][..], |&first| &self.documents[first..][..subset.texts.len()])
-        };
-        let mut warnings = self.notes.clone();
-        let scored = [("dev", Some(&self.dev)), ("test", self.test.as_ref())];
-        let trained = [
-            ("train", &self.train),
-            ("extra", &self.extra),
-            ("dev", &self.dev),
-            ("unlabelled", &self.unlabelled),
-        ];
-        for ((name, scored), (source, trained)) in scored.into_iter().cartesian_product(trained) {
-            let matters = source != "dev" || (name == "test" && !self.folds.is_empty());
-            let shared = scored
-                .filter(|_| matters)
-                .map_or(0, |scored| corpus::shared_texts(part(trained), part(scored)));
-            if shared > 0 {
-                warnings.push(format!(
-                    "{name} shares {shared} of its texts with {source}, which flatters its scores"
-                ));
-            }
-        }
-        let in_extra = if self.folds.is_empty() {
-            0
-        } else {
-            corpus::shared_texts(part(&self.extra), part(&self.train))
-        };
-        let parts_copies = self.folds.iter().any(|((_, by), _)| *by != FoldBy::Stratified);
-        let repeated = if parts_copies { corpus::repeated_texts(&self.documents[self.pooled()]) } else { 0 };
-        for (count, cause) in
-            [(in_extra, "are also in extra"), (repeated, "repeat another, and may be in a different fold")]
-        {
-            if count > 0 {
-                warnings.push(format!("{count} of the folds' texts {cause}, which flatters held-out scores"));
-            }
-        }
-        if part(&self.dev).iter().all(|document| document.mentions.is_empty()) {
-            warnings
-                .push("dev has no mentions, so every F1 on it is 0 and the last epoch is kept".to_owned());
-        }
-        warnings
+    pub fn labels_of<'a>(&'a self, subset: &'a Subset) -> impl Iterator<Item = &'a str> {
+        subset.texts.iter().flat_map(|&text| &self.documents[text].mentions).map(|mention| &*mention.label)
+    }
+
+    /// The held-out parts of each way of folding.
+    pub fn foldings(&self) -> impl Iterator<Item = &[Subset]> {
+        self.folds.iter().map(|(_, parts)| &parts[..])
     }
 }
 
@@ -273,15 +209,8 @@ impl Subset {
         let inputs = chosen.iter().map(|&document| Input::from(document)).collect_vec();
         let disagreeing =
             splitters.iter().filter(|(_, rules)| inputs.iter().any(|&text| rules.disagrees_with(text)));
-        let split = Split {
-            own_words: disagreeing.map(|(rules, _)| (rules.clone(), Digest::of(&inputs))).collect(),
-            texts: Digest::of(&Vec::from_iter(chosen.iter().map(|document| &document.text))),
-            gold: labelled.then(|| Digest::of(&Gold::of(&chosen))),
-        };
-        Self {
-            with_mention: chosen.iter().filter(|document| !document.mentions.is_empty()).count(),
-            texts,
-            split,
-        }
+        let own_words = disagreeing.map(|(rules, _)| (rules.clone(), Digest::of(&inputs))).collect();
+        let with_mention = chosen.iter().filter(|document| !document.mentions.is_empty()).count();
+        Self { texts, split: Split { own_words, ..Split::of(&chosen, labelled) }, with_mention }
     }
 }

@@ -45,7 +45,7 @@ impl Dispatcher<'_> {
         let (world, graph) = (self.world, self.graph);
         let (mut exchanges, mut offered, mut is_waiting) = (BTreeMap::new(), HashSet::new(), false);
         loop {
-            let (ready, queues) = world.lead(|| self.next_round())?;
+            let (ready, queues) = self.worker.interrupt.may_abandon(|| world.lead(|| self.next_round()))?;
             let known = offered.len();
             offered.extend(ready.tasks.iter().map(|(task, _)| *task));
             let was_waiting = std::mem::replace(&mut is_waiting, offered.len() == known);

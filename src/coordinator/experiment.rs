@@ -1,23 +1,28 @@
 //! A manifest with its data and models checked, and the ids that follow from their contents.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
 use itertools::Itertools;
 use serde_json::json;
 
+use super::Inputs;
 use super::base_models::BaseModels;
+use super::caveats::caveats;
 use super::data::{Data, Subset};
 use super::dictionary::DictionaryBaseline;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::digest::Digest;
 use crate::manifest::{Keep, Manifest, Part, Precision, RunSpec};
-use crate::store::{Plan, PlannedRun, Store};
+use crate::store::{Caveat, Plan, PlannedRun, Store};
 
 pub struct Experiment {
     pub manifest: Manifest,
     pub(super) data: Data,
     pub(super) models: BaseModels,
+    /// Of the inputs besides the splits.
+    digests: BTreeMap<String, Digest>,
+    caveats: Vec<Caveat>,
 }
 
 /// Bytes that runs will take.
@@ -32,11 +37,16 @@ pub struct Disk {
 impl Experiment {
     /// Reads the data and finds the models, downloading those that are not cached.
     pub fn prepare(manifest: Manifest) -> Result<Self> {
-        Ok(Self { data: Data::read(&manifest)?, models: BaseModels::locate(&manifest)?, manifest })
+        manifest.check_files()?;
+        let inputs = Inputs::read(&manifest)?;
+        let (digests, data) = (inputs.others(&manifest)?, Data::new(&manifest, inputs)?);
+        let (caveats, models) = (caveats(&manifest, &data)?, BaseModels::locate(&manifest)?);
+        Ok(Self { manifest, data, models, digests, caveats })
     }
 
+    /// What a user should know before trusting the scores.
     pub fn warnings(&self) -> Vec<String> {
-        self.data.warnings()
+        self.data.notes.iter().chain(self.caveats.iter().map(|caveat| &caveat.text)).cloned().collect()
     }
 
     /// The plan on devices where `precision = "auto"` means `auto`.
@@ -75,6 +85,8 @@ impl Experiment {
             ensembles: ensembles.clone(),
             tables: tables.clone(),
             dictionary: self.data.dictionary.as_ref().map(DictionaryBaseline::matches),
+            inputs: self.digests.clone(),
+            caveats: self.caveats.clone(),
         }
     }
 

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use rand::Rng;
 use rand::seq::SliceRandom;
 
-use crate::corpus::Document;
+use crate::corpus::{Document, copy_key};
 use crate::diagnostic::Diagnostic;
 use crate::digest::stream;
 use crate::manifest::FoldBy;
@@ -53,16 +53,18 @@ pub fn deal(documents: &[&Document], folds: u32, by: FoldBy, seed: u64) -> Resul
     Ok(dealt)
 }
 
-/// The sets of documents that stay together. Copies of a text do, or it would be scored after
-/// being trained on; `Random` is the NVIDIA paper's plain cut.
+/// The sets of documents that stay together. Copies of a text do, retweets too, or the text would be
+/// scored after being trained on. `Random` is the NVIDIA paper's plain cut.
 fn bundles(documents: &[&Document], by: FoldBy) -> Result<Vec<Vec<usize>>, Diagnostic> {
     let mut bundles: Vec<Vec<usize>> = Vec::new();
     let mut positions = HashMap::default();
     for (text, document) in documents.iter().enumerate() {
         let position = match (by, &document.user) {
             (FoldBy::Random, _) => bundles.len(),
-            (FoldBy::Stratified, _) => *positions.entry(&document.text).or_insert(bundles.len()),
-            (FoldBy::User, Some(user)) => *positions.entry(user).or_insert(bundles.len()),
+            (FoldBy::Stratified, _) => {
+                *positions.entry(copy_key(document).ok_or(&document.text)).or_insert(bundles.len())
+            }
+            (FoldBy::User, Some(user)) => *positions.entry(Err(user)).or_insert(bundles.len()),
             (FoldBy::User, None) => {
                 let problem =
                     Diagnostic::new(format!("folds are by user, but text {} has no user", document.id));
@@ -127,6 +129,24 @@ mod tests {
             assert!(spread(&by_user, &has_mention).0 > 0);
             assert_ne!(stratified, deal(&documents, folds, FoldBy::Stratified, seed + 1).unwrap());
         }
+    }
+
+    #[test]
+    fn copies_that_differ_only_in_form_share_a_fold() {
+        let forms = |n: usize| {
+            [
+                format!("@ann Took {n} Advil, then slept"),
+                format!("@bob took {n} ADVIL , then  slept "),
+                format!("RT @cy_1: Took {n} Advil, then slept https://t.co/x{n}"),
+                format!("Took {n} Advil, then slept{}", "http://example.org/a @dee"),
+            ]
+        };
+        let mentions = documents().swap_remove(0).mentions;
+        let post = |text| Document { text, mentions: mentions.clone(), ..Document::default() };
+        let posts = (0..40).flat_map(forms).map(post).collect_vec();
+        let dealt = deal(&Vec::from_iter(&posts), 5, FoldBy::Stratified, 1).unwrap();
+        assert!(dealt.chunks(4).all(|copies| copies.iter().all_equal()));
+        assert!(dealt.iter().counts().values().eq(&[32; 5]));
     }
 
     #[test]

@@ -15,6 +15,7 @@ use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
 use crate::evaluation::Results;
 use crate::manifest::{Manifest, Precision};
+use crate::report::ResultsFolder;
 use crate::selection::Stage;
 use crate::store::{JobFolder, Plan, PlannedRun, Store};
 use crate::train::StepOptions;
@@ -53,6 +54,10 @@ pub fn run(
     let experiment =
         interrupt.may_abandon(|| world.leader_first(|| Experiment::prepare(manifest.clone())))?;
     let plan = agree_on_plan(world, &experiment, &place)?;
+    world.lead(|| {
+        experiment.check(&plan)?;
+        ResultsFolder::open(&options.results, &manifest).check()
+    })?;
     let Joined { store, folder, .. } = &joined.map_or_else(|| Joined::new(world, options), Ok)?;
     world.lead(|| {
         folder.as_ref().expect("the leader made it").declare(&plan)?;
@@ -70,7 +75,10 @@ pub fn run(
     let dispatcher =
         Dispatcher { world, graph, worker, wanted: &wanted, ranks_per_run, listen, failed, failures };
     let Some(failed) = dispatcher.run()? else { return Ok(Outcome::Interrupted) };
-    let publish = || publish::publish(&experiment, &plan, store, &options.results).map(Box::new);
+    let test = experiment.data.test.as_ref().map(|test| experiment.data.of(test));
+    let publish = || {
+        publish(&manifest, (store, &plan), (test.as_deref(), &plan.inputs), &options.results).map(Box::new)
+    };
     let results = interrupt.may_abandon(|| world.on_leader(publish))?;
     results.iter().for_each(|results| warn_of_students(&plan, results, wanted));
     let failed =

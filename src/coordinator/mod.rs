@@ -1,6 +1,8 @@
 //! From a manifest to results: plan the runs, hand them to groups of ranks, then write the tables.
 
 mod base_models;
+mod caveats;
+mod checks;
 mod data;
 mod dictionary;
 mod dispatch;
@@ -10,14 +12,20 @@ mod experiment;
 mod export;
 mod folds;
 mod graph;
+mod inputs;
 mod job;
+mod lookup;
 mod publish;
 mod schedule;
+mod submissions;
 mod worker;
 
 pub use error_analysis::error_page;
 pub use eta::{Estimate, Eta};
 pub use experiment::Experiment;
 pub use export::export;
+pub use inputs::Inputs;
 pub use job::{Options, Outcome, run};
+pub use lookup::stored_plan;
+pub use publish::publish;
 pub use worker::Event;

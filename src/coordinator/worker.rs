@@ -150,10 +150,10 @@ impl<'a> Worker<'a> {
         let folder = self.store.tensorboard(&self.experiment.manifest.name, &spec.name);
         let events =
             assigned.claim.map(|_| EventFile::new(&folder, spec.settings.epochs, job.resume_file.exists()));
-        let mut events = group.agree(events.transpose())?;
+        let events = group.agree(events.transpose())?;
         let (mut has_begun, mut stored) = (false, None::<Instant>);
         train::train(&job, &mut |progress| {
-            let (Some(claim), Some(events)) = (assigned.claim, &mut events) else { return Ok(()) };
+            let (Some(claim), Some(events)) = (assigned.claim, &events) else { return Ok(()) };
             if !std::mem::replace(&mut has_begun, true) {
                 listen(Event::Training { ranks: group.members(), step: progress.step });
                 return if progress.step > 0 { claim.save_progress(progress) } else { Ok(()) };

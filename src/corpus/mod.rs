@@ -7,6 +7,7 @@ mod brat;
 mod cells;
 mod columns;
 mod conll;
+mod copies;
 mod detect;
 mod document;
 mod format;
@@ -26,6 +27,7 @@ mod stream;
 mod table;
 mod writer;
 
+pub use copies::copy_key;
 pub use document::{CharSpan, Corpus, DRUG, Document, Mention, texts_of};
 pub use format::Format;
 pub use lexicon::{Lexicon, NFC};

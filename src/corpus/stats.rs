@@ -1,12 +1,9 @@
 //! What a corpus holds: its labels, its overlapping mentions, and texts that occur twice.
 
-use std::hash::{BuildHasher, Hash, Hasher};
-
 use foldhash::HashSet;
-use foldhash::quality::FixedState;
 use rayon::prelude::*;
 
-use super::{Corpus, Document};
+use super::{Corpus, Document, copy_key};
 
 impl Corpus {
     /// The label of every mention.
@@ -16,17 +13,20 @@ impl Corpus {
 
     /// How many mentions overlap an earlier one of their text.
     pub fn overlapping_mentions(&self) -> usize {
-        let overlapping = |document: &Document| {
-            let mut reach = 0;
-            let spans = document.mentions.iter().map(|mention| mention.span);
-            let overlaps = spans.filter(|span| {
-                let overlaps = span.start < reach;
-                reach = reach.max(span.end);
-                overlaps
-            });
-            overlaps.count()
-        };
-        self.documents.iter().map(overlapping).sum()
+        self.documents.iter().map(Document::overlapping_mentions).sum()
+    }
+}
+
+impl Document {
+    /// How many of its mentions overlap an earlier one.
+    pub fn overlapping_mentions(&self) -> usize {
+        let mut reach = 0;
+        let overlapping = self.mentions.iter().filter(|mention| {
+            let overlaps = mention.span.start < reach;
+            reach = reach.max(mention.span.end);
+            overlaps
+        });
+        overlapping.count()
     }
 }
 
@@ -36,8 +36,7 @@ pub fn repeated_texts(documents: &[Document]) -> usize {
     keys(documents).filter(|key| !known.insert(*key)).count()
 }
 
-/// How many documents of `b` have a text that is also in `a`. Case and spacing are ignored, and
-/// empty texts never count.
+/// How many documents of `b` have a text that is also in `a`, or a copy of one by [`copy_key`].
 pub fn shared_texts(a: &[Document], b: &[Document]) -> usize {
     if a.is_empty() {
         return 0;
@@ -46,12 +45,6 @@ pub fn shared_texts(a: &[Document], b: &[Document]) -> usize {
     keys(b).filter(|key| known.contains(key)).count()
 }
 
-/// A hash of each text's words in lower case. At 64 bits, a chance match among millions is negligible.
 fn keys(documents: &[Document]) -> impl Iterator<Item = u64> {
-    let key = |document: &Document| {
-        let (mut hasher, text) = (FixedState::default().build_hasher(), document.text.to_lowercase());
-        text.split_whitespace().for_each(|word| word.hash(&mut hasher));
-        (!text.trim().is_empty()).then(|| hasher.finish())
-    };
-    documents.par_iter().filter_map(key).collect::<Vec<_>>().into_iter()
+    documents.par_iter().filter_map(copy_key).collect::<Vec<_>>().into_iter()
 }

@@ -14,7 +14,7 @@ use crate::corpus::Mention;
 use crate::manifest::Method;
 use crate::text::WordProbabilities;
 pub use screen::{passed, screen_threshold};
-pub use search::{Found, PARTS, cross_validation_parts, search, trials};
+pub use search::{Found, PARTS, cross_validation_parts, search, search_from, trials};
 pub use threshold::{choose_threshold, strict_f1};
 
 /// Each text's mentions, each with a confidence from 0 to 1.

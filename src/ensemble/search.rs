@@ -4,13 +4,14 @@
 //! counted once, and a trial mixes only the few words of the rest that can be part of a mention.
 //! Under Viterbi or a threshold a word's tag depends on its neighbours, and less can be left out.
 
-use std::array;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use foldhash::HashMap;
 use itertools::Itertools;
 use rand::Rng;
 use rand::seq::SliceRandom;
+use serde::{Deserialize, Serialize};
 
 use super::Ensemble;
 use super::mean::{check_alike, mix, shares};
@@ -83,6 +84,14 @@ pub fn cross_validation_parts(gold: &[Vec<Mention>], seed: u64) -> Vec<usize> {
     parts
 }
 
+/// How far a search has got.
+#[derive(Default, Serialize, Deserialize)]
+pub struct SearchState {
+    tried: usize,
+    /// The best F1 and weights without each part, and last on all the texts.
+    best: [Option<(f64, Vec<f64>)>; PARTS + 1],
+}
+
 /// The best of `trials`, and of equals the earliest.
 pub fn search(
     members: &[&WordProbabilities],
@@ -90,27 +99,43 @@ pub fn search(
     parts: &[usize],
     trials: impl IntoIterator<Item = Vec<f64>>,
 ) -> Result<Found> {
+    search_from(SearchState::default(), members, gold, parts, trials, |_| {})
+}
+
+/// Goes on with a [`search`] from `state`. If it takes long, it gives `save` its state every second.
+pub fn search_from(
+    mut state: SearchState,
+    members: &[&WordProbabilities],
+    gold: &[Vec<Mention>],
+    parts: &[usize],
+    trials: impl IntoIterator<Item = Vec<f64>>,
+    save: impl Fn(&SearchState),
+) -> Result<Found> {
     check_alike(members)?;
     ensure!(
         members.first().is_some_and(|member| member.texts() == gold.len()),
         "members predicted on other texts"
     );
     let mut scorer = Scorer::new(members, gold, parts);
-    // The last place is for all the texts, since no part has its number.
-    let mut best: [_; PARTS + 1] = array::from_fn(|_| (-1.0, Vec::new()));
-    for weights in trials {
+    let mut saved = Instant::now();
+    for weights in trials.into_iter().skip(state.tried) {
         let counts = scorer.counts(&shares(&weights));
-        for (left_out, best) in best.iter_mut().enumerate() {
+        for (left_out, best) in state.best.iter_mut().enumerate() {
             let f1 =
                 (0..PARTS).filter(|&part| part != left_out).map(|part| counts[part]).sum::<Counts>().f1();
-            if f1 > best.0 {
-                *best = (f1, weights.clone());
+            if best.as_ref().is_none_or(|(most, _)| f1 > *most) {
+                *best = Some((f1, weights.clone()));
             }
         }
+        state.tried += 1;
+        if state.tried.is_multiple_of(16) && saved.elapsed() >= Duration::from_secs(1) {
+            save(&state);
+            saved = Instant::now();
+        }
     }
-    let [without_part @ .., weights] = best.map(|(_, weights)| weights);
-    ensure!(!weights.is_empty(), "the search has no weight above 0 to try");
-    Ok(Found { weights, without_part })
+    let [without_part @ .., weights] = state.best.map(|best| Some(best?.1));
+    let weights = weights.context("the search has no weight above 0 to try")?;
+    Ok(Found { weights, without_part: without_part.map(Option::unwrap_or_default) })
 }
 
 /// Scores trials. It keeps the texts whose mentions depend on the weights, and the counts of all the others.

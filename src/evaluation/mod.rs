@@ -16,8 +16,7 @@ use crate::score::Scores;
 use crate::selection::{Allowance, Answers, Fit, Selector, Stage, StoredEnsemble};
 use crate::store::PlannedRun;
 pub use findings::{Finding, Post, Seen, Verdict};
-pub use results::{DictionaryResult, EnsembleResult, Results, RunResult, ScreenResult};
-pub use seeds::{SeedsResult, Spread};
+pub use results::{DictionaryResult, EnsembleResult, Results, RunResult, ScreenResult, SeedsResult, Spread};
 
 /// The results of a whole plan, from whatever the store has of it.
 pub fn evaluate(selector: &Selector) -> Result<Results> {
@@ -49,6 +48,7 @@ pub fn evaluate_some(selector: &Selector, wanted: impl Fn(&str) -> bool) -> Resu
         ensembles: ensembles.try_collect()?,
         seeds: Vec::new(),
         dictionary: None,
+        caveats: plan.caveats.clone(),
     })
 }
 

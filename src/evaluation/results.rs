@@ -1,13 +1,14 @@
 //! What is known of an experiment's runs and ensembles: the contents of `results.json`.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
-use super::SeedsResult;
 use crate::digest::Digest;
-use crate::manifest::{Method, Part, ScoredOn, Settings, Threshold};
+use crate::manifest::{Matching, Measure, Method, Part, ScoredOn, Settings, Threshold};
 use crate::score::Scores;
 use crate::selection::Stage;
-use crate::store::{EpochRecord, Stint};
+use crate::store::{Caveat, Concerns, EpochRecord, Stint};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Results {
@@ -18,6 +19,8 @@ pub struct Results {
     pub ensembles: Vec<EnsembleResult>,
     pub seeds: Vec<SeedsResult>,
     pub dictionary: Option<DictionaryResult>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub caveats: Vec<Caveat>,
 }
 
 /// The scores of the lexicon alone.
@@ -34,6 +37,17 @@ impl Results {
 
     pub fn ensemble(&self, name: &str) -> Option<&EnsembleResult> {
         self.ensembles.iter().find(|ensemble| ensemble.name == name)
+    }
+
+    /// The caveats about the scores on these texts.
+    pub fn caveats_on(&self, on: ScoredOn) -> impl Iterator<Item = &Caveat> {
+        let own = if on == ScoredOn::Test { Concerns::Test } else { Concerns::Validation };
+        self.caveats.iter().filter(move |caveat| [own, Concerns::Training].contains(&caveat.concerns))
+    }
+
+    /// Whether no text of dev or of a fold was trained on.
+    pub fn is_held_out(&self) -> bool {
+        !self.caveats_on(ScoredOn::Dev).any(|caveat| caveat.is_leak)
     }
 
     /// The seeds of this name, unless a run or ensemble has it.
@@ -153,4 +167,42 @@ impl EnsembleResult {
     pub fn flag(&self) -> Option<&'static str> {
         (!self.complete).then_some("incomplete")
     }
+}
+
+/// The runs of a sweep that share every setting but the seed.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct SeedsResult {
+    /// Their cells' name without the seed.
+    pub name: String,
+    pub seeds: Vec<u64>,
+    pub runs: Vec<String>,
+    /// Each is absent until every run has scores there.
+    pub dev: Option<Spreads>,
+    pub test: Option<Spreads>,
+}
+
+/// By the names of a matching and of a measure.
+pub type Spreads = BTreeMap<String, BTreeMap<String, Spread>>;
+
+/// A figure over seeds. A seed's folds or bootstraps count as their mean.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Spread {
+    pub mean: f64,
+    /// The sample standard deviation.
+    pub deviation: f64,
+}
+
+impl SeedsResult {
+    /// `None` until every run has scores there.
+    pub fn spread(&self, on: ScoredOn, matching: Matching, measure: Measure) -> Option<Spread> {
+        Some(on.pick(&self.dev, &self.test)?[key(&Matching::ALL, matching)][key(&Measure::ALL, measure)])
+    }
+
+    pub fn has_scores(&self, on: ScoredOn) -> bool {
+        on.pick(&self.dev, &self.test).is_some()
+    }
+}
+
+fn key<T: PartialEq>(known: &[(&'static str, T)], value: T) -> &'static str {
+    known.iter().find(|(_, known)| *known == value).expect("every value has a name").0
 }

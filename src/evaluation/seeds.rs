@@ -1,37 +1,13 @@
 //! Cells that differ only in their seed, as one mean and spread.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use itertools::Itertools;
-use serde::Serialize;
 
-use super::RunResult;
+use super::results::{RunResult, SeedsResult, Spread, Spreads};
 use crate::manifest::{Matching, Measure, ScoredOn};
 use crate::score::Scores;
 use crate::store::Plan;
-
-/// The runs of a sweep that share every setting but the seed.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct SeedsResult {
-    /// Their cells' name without the seed.
-    pub name: String,
-    pub seeds: Vec<u64>,
-    pub runs: Vec<String>,
-    /// Each is absent until every run has scores there.
-    pub dev: Option<Spreads>,
-    pub test: Option<Spreads>,
-}
-
-/// By the names of a matching and of a measure.
-pub type Spreads = BTreeMap<String, BTreeMap<String, Spread>>;
-
-/// A figure over seeds. A seed's folds or bootstraps count as their mean.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Spread {
-    pub mean: f64,
-    /// The sample standard deviation.
-    pub deviation: f64,
-}
 
 impl SeedsResult {
     /// `runs` are those of `plan`, in its order.
@@ -54,19 +30,6 @@ impl SeedsResult {
         };
         named.map(|(name, _)| name).unique().map(of).collect()
     }
-
-    /// `None` until every run has scores there.
-    pub fn spread(&self, on: ScoredOn, matching: Matching, measure: Measure) -> Option<Spread> {
-        Some(on.pick(&self.dev, &self.test)?[key(&Matching::ALL, matching)][key(&Measure::ALL, measure)])
-    }
-
-    pub fn has_scores(&self, on: ScoredOn) -> bool {
-        on.pick(&self.dev, &self.test).is_some()
-    }
-}
-
-fn key<T: PartialEq>(known: &[(&'static str, T)], value: T) -> &'static str {
-    known.iter().find(|(_, known)| *known == value).expect("every value has a name").0
 }
 
 fn spreads(runs: &[&RunResult], on: ScoredOn) -> Option<Spreads> {

@@ -128,6 +128,10 @@ impl DataFiles {
         Ok(Self { train, dev, test, extra, unlabelled, lexicon, options, digest, files })
     }
 
+    pub(super) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.files.iter().map(|(path, _)| path)
+    }
+
     pub(super) fn check_files(&self) -> Result<(), Diagnostics> {
         let mut problems = Diagnostics::default();
         for (path, start) in &self.files {

@@ -39,6 +39,7 @@ pub struct Manifest {
     pub runs: Vec<RunSpec>,
     pub ensembles: Vec<EnsembleSpec>,
     pub tables: Vec<TableSpec>,
+    pub overrides: Overrides,
     written: Written,
 }
 
@@ -89,12 +90,12 @@ impl Manifest {
         Systems { runs: &self.runs, ensembles: &self.ensembles }
     }
 
-    /// Identifies those runs on the data files in this place, which `--data-dir` may move.
-    pub fn fingerprint_here(&self) -> Digest {
-        let folder = |file: &PathBuf| {
-            Some(std::path::absolute(file).ok()?.parent()?.canonicalize().ok()?.display().to_string())
-        };
-        Digest::of(&(self.fingerprint(), self.data.train.iter().map(folder).collect_vec()))
+    /// The manifest and every path that it names, none of which an output may replace.
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        let models =
+            self.runs.iter().flat_map(|run| run.settings.tokenizer.iter().chain([&run.settings.model]));
+        let models = models.unique().map(|name| self.folder.join(name));
+        self.data.paths().cloned().chain(models).chain([self.path.clone()]).collect()
     }
 }
 
@@ -143,7 +144,8 @@ impl<'a> Reader<'a> {
         let rows = Systems { runs: &runs, ensembles: &ensembles }.rows(lexicon.is_some());
         let tables = self.tables(none_skipped.then_some(&rows));
         let (path, folder) = (path.to_owned(), folder.to_owned());
-        Some(Manifest { path, folder, name, seed, data: data?, runs, ensembles, tables, written })
+        let (data, overrides) = (data?, overrides.clone());
+        Some(Manifest { path, folder, name, seed, data, runs, ensembles, tables, overrides, written })
     }
 
     fn cells(&mut self, set: &[String]) -> Vec<Cell> {

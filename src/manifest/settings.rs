@@ -191,6 +191,19 @@ impl Settings {
         self.augment > 0.0 && self.lexicon_share > 0.0
     }
 
+    /// What the setting `key` needs in order to take effect, if these settings lack it.
+    pub fn needed_by(&self, key: &str, has_lexicon: bool) -> Option<&'static str> {
+        match key {
+            "mining" if self.negatives.is_none() => Some("`negatives`"),
+            "mining" | "patience" | "keep" if self.epochs == 1 => Some("more than one epoch"),
+            "misspell" | "lexicon_share" if self.augment == 0.0 => Some("`augment`"),
+            "lexicon_share" if !has_lexicon => Some("a `lexicon` in [data]"),
+            "prefixes" | "infixes" if self.words != Splitting::Spacy => Some("`words = \"spacy\"`"),
+            "fold_by" if self.folds.is_none() => Some("`folds`"),
+            _ => None,
+        }
+    }
+
     /// How many of the texts `without` a mention an epoch takes, beside those `with` one.
     pub fn sampled(&self, with: usize, without: usize) -> usize {
         self.negatives.map_or(without, |ratio| without.min((ratio * with.max(1) as f64).ceil() as usize))
@@ -391,7 +404,7 @@ pub enum Precision {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FoldBy {
-    /// At random, with the texts that have mentions spread evenly.
+    /// At random, with copies of a text together and the texts that have mentions spread evenly.
     Stratified,
     /// At random.
     Random,

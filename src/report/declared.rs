@@ -126,7 +126,7 @@ fn explained_labels(
                     Cell::score(Some(scores), matching, Measure::F1, spec.digits).shown(str::to_owned)
                 };
                 table.note(format!(
-                    "{}: its weights were searched on the held-out texts, so its scores there are optimistic. \
+                    "{}: its weights were searched on the validation texts, so its scores there are optimistic. \
                      Cross-validated, its strict F1 is {} and its overlap F1 {}.",
                     labels.iter().filter(|label| !label.is_empty()).join(", "),
                     f1(Matching::Strict),
@@ -138,9 +138,11 @@ fn explained_labels(
     let runs = subject.runs(results);
     let is_fold = !matches!(subject, Subject::Ensemble(_)) && runs.iter().any(|run| run.dev_is_held_out_fold);
     if is_fold && shown.contains(&ScoredOn::Dev) {
-        flags.push(HELD_OUT_FOLD);
-        table.note(HELD_OUT_FOLD_NOTE);
+        let (label, note) = fold_wording(results);
+        flags.push(label);
+        table.note(note);
     }
+    shown.iter().for_each(|&on| table.caveats(results, on));
     if runs.iter().any(|run| run.chose_threshold()) && shown.iter().any(|&on| on != ScoredOn::Test) {
         table.note(THRESHOLD_NOTE);
     }

@@ -91,10 +91,12 @@ fn csv_text(text: &str) -> String {
     }
 }
 
+pub const LATEX_HEADER: &str = r"% Needs \usepackage{booktabs}";
+
 /// A float to `\input` into a document that loads booktabs.
 pub fn latex(table: &Table) -> String {
     let columns = "l".repeat(table.label_columns) + &"c".repeat(table.width() - table.label_columns);
-    let mut lines = vec![r"% Needs \usepackage{booktabs}".to_owned(), r"\begin{table*}".to_owned()];
+    let mut lines = vec![LATEX_HEADER.to_owned(), r"\begin{table*}".to_owned()];
     lines.push(r"\centering\footnotesize\setlength{\tabcolsep}{4pt}".to_owned());
     lines.extend(table.caption.iter().map(|caption| format!(r"\caption{{{}}}", latex_text(caption))));
     lines.extend([format!(r"\begin{{tabular}}{{{columns}}}"), r"\toprule".to_owned()]);

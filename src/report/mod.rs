@@ -3,6 +3,7 @@
 //! The results folder depends on the store alone, and holds no post's text, so it is safe to publish.
 
 mod declared;
+mod folder;
 mod formats;
 mod html;
 mod model_card;
@@ -11,15 +12,12 @@ mod table;
 mod terminal;
 mod wording;
 
-use std::fs;
-use std::path::Path;
-
 use anyhow::Result;
 use itertools::Itertools;
 
-use crate::atomic;
 use crate::evaluation::Results;
 use crate::store::Plan;
+pub use folder::ResultsFolder;
 pub use html::error_page;
 pub use model_card::model_card;
 pub use terminal::{Compared, comparison_table, scores_table, summary};
@@ -42,17 +40,4 @@ pub fn render(results: &Results, plan: &Plan) -> Result<Vec<(String, Vec<u8>)>> 
         files.push((format!("{}.tex", spec.name), formats::latex(&table).into_bytes()));
     }
     Ok(files)
-}
-
-/// Writes the files that `folder` lacks or has otherwise, and touches nothing else in it.
-pub fn write(folder: &Path, files: &[(String, Vec<u8>)]) -> Result<()> {
-    differing(folder, files).try_for_each(|(name, bytes)| atomic::write(&folder.join(name), bytes))
-}
-
-/// The files that `folder` lacks or has otherwise.
-pub fn differing<'a>(
-    folder: &Path,
-    files: &'a [(String, Vec<u8>)],
-) -> impl Iterator<Item = &'a (String, Vec<u8>)> {
-    files.iter().filter(|(name, bytes)| !fs::read(folder.join(name)).is_ok_and(|found| found == *bytes))
 }

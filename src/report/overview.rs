@@ -1,5 +1,7 @@
 //! The tables that every experiment gets, with a row for each run and ensemble.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use itertools::{Itertools, iproduct};
 
@@ -30,21 +32,22 @@ impl Line<'_> {
         flagged(self.name, self.flag)
     }
 
-    fn note(&self) -> Option<&'static str> {
+    fn note(&self, results: &Results) -> Option<String> {
         match self.on {
-            ScoredOn::OutOfFold => Some(OUT_OF_FOLD_NOTE),
-            ScoredOn::CrossValidated => Some(CROSS_VALIDATED_NOTE),
-            _ => (self.scored_on == HELD_OUT_FOLD).then_some(HELD_OUT_FOLD_NOTE),
+            ScoredOn::OutOfFold => Some(OUT_OF_FOLD_NOTE.into()),
+            ScoredOn::CrossValidated => Some(CROSS_VALIDATED_NOTE.into()),
+            _ => Some(fold_wording(results))
+                .filter(|(label, _)| *label == self.scored_on)
+                .map(|(_, note)| note),
         }
     }
 }
 
 /// Every system has a line for held-out texts, with scores or not, and one for test once any has scores there.
 fn lines(results: &Results) -> Vec<Line<'_>> {
-    let mut lines = Vec::new();
+    let (mut lines, (fold, _)) = (Vec::new(), fold_wording(results));
     for (run, on) in iproduct!(&results.runs, [ScoredOn::Dev, ScoredOn::Test]) {
-        let scored_on =
-            if on == ScoredOn::Dev && run.dev_is_held_out_fold { HELD_OUT_FOLD } else { split_name(on) };
+        let scored_on = if on == ScoredOn::Dev && run.dev_is_held_out_fold { fold } else { split_name(on) };
         let (flag, scores) = (run.flag(), run.scores(on));
         lines.push(Line { name: &run.name, kind: "run", flag, on, scored_on, scores });
     }
@@ -69,7 +72,9 @@ fn lines(results: &Results) -> Vec<Line<'_>> {
 
 /// The scores on held-out texts and, if there are any, on test and over seeds.
 pub fn main_tables(results: &Results) -> Vec<Table> {
-    let mut held_out = table("Scores on held-out texts", &["Name", "Scored on"], &OFFICIAL);
+    let caption =
+        if results.is_held_out() { "Scores on held-out texts" } else { "Scores on validation texts" };
+    let mut held_out = table(caption, &["Name", "Scored on"], &OFFICIAL);
     let mut test = table("Scores on the test texts", &["Name"], &OFFICIAL);
     for line in lines(results) {
         let figures = figures(line.scores, &OFFICIAL);
@@ -77,7 +82,7 @@ pub fn main_tables(results: &Results) -> Vec<Table> {
             test.push(&[line.label()], figures);
         } else {
             held_out.push(&[&*line.label(), line.scored_on], figures);
-            line.note().into_iter().for_each(|note| held_out.note(note));
+            line.note(results).into_iter().for_each(|note| held_out.note(note));
         }
     }
     for ensemble in &results.ensembles {
@@ -98,17 +103,21 @@ pub fn main_tables(results: &Results) -> Vec<Table> {
             held_out.note(THRESHOLD_NOTE);
         }
     }
+    held_out.caveats(results, ScoredOn::Dev);
+    test.caveats(results, ScoredOn::Test);
     with_rows([held_out, test, over_seeds(results)])
 }
 
 fn over_seeds(results: &Results) -> Table {
     let mut table = table("Scores over seeds", &["Name", "Seeds", "Scored on"], &OFFICIAL);
+    let ((fold, _), runs) = (fold_wording(results), results.runs.iter().map(|run| (&run.name, run)));
+    let runs: HashMap<_, _> = runs.collect();
     table.note(SEEDS_NOTE);
     for (on, seeds) in iproduct!([ScoredOn::Dev, ScoredOn::Test], &results.seeds) {
-        let has_folds =
-            on == ScoredOn::Dev && results.run(&seeds.runs[0]).is_some_and(|run| run.dev_is_held_out_fold);
+        let has_folds = on == ScoredOn::Dev && runs[&seeds.runs[0]].dev_is_held_out_fold;
         if seeds.has_scores(on) {
-            let scored_on = if has_folds { HELD_OUT_FOLD } else { split_name(on) };
+            table.caveats(results, on);
+            let scored_on = if has_folds { fold } else { split_name(on) };
             let spreads = columns(&OFFICIAL).map(|(matching, measure)| seeds.spread(on, matching, measure));
             let labels = [&*seeds.name, &seeds.seeds.len().to_string(), scored_on];
             table.push(&labels, spreads.map(|spread| Cell::spread(spread, DIGITS)));

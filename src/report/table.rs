@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use crate::evaluation::Spread;
-use crate::manifest::{Matching, Measure};
+use crate::evaluation::{Results, Spread};
+use crate::manifest::{Matching, Measure, ScoredOn};
 use crate::score::Scores;
 
 /// Stands where there is no figure.
@@ -86,6 +86,11 @@ impl Table {
         if !self.notes.contains(&note) {
             self.notes.push(note);
         }
+    }
+
+    /// Notes what flatters or limits the scores on these texts.
+    pub fn caveats(&mut self, results: &Results, on: ScoredOn) {
+        results.caveats_on(on).for_each(|caveat| self.note(&caveat.text));
     }
 
     pub fn transposed(self) -> Self {

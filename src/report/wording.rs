@@ -6,21 +6,29 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::table::DASH;
+use crate::evaluation::Results;
 use crate::manifest::{Matching, Measure, ScoredOn};
 
-pub const HELD_OUT_FOLD: &str = "held-out fold";
-pub const HELD_OUT_FOLD_NOTE: &str = "Held-out fold: the run trained on part of dev, so it is scored on the \
-    fold that it held out, where its checkpoint was also chosen.";
 pub const OUT_OF_FOLD_NOTE: &str = "Out of fold: each text is scored only by the runs that held it out. This \
     is slightly optimistic, because each checkpoint was chosen on that fold.";
 pub const CROSS_VALIDATED_NOTE: &str = "Cross-validated: each fifth of the texts is scored under weights \
     searched on the rest. The score of weights searched on all of them is optimistic.";
 pub const SEEDS_NOTE: &str = "After ±: the standard deviation over seeds, around their mean.";
 pub const THRESHOLD_NOTE: &str =
-    "Thresholds were chosen on the held-out texts, so scores there are slightly optimistic.";
+    "Thresholds were chosen on the validation texts, so scores there are slightly optimistic.";
 pub const DROPPED_NOTE: &str = "Dropped: halving stopped the run early, so it has no model.";
 pub const ONE_TO_ONE_NOTE: &str = "One-to-one: overlap with each mention matched at most once. The official \
     overlap score counts every matching pair, which rewards splitting a mention in two.";
+
+/// What a fold's own texts are called, and the note that explains it.
+pub fn fold_wording(results: &Results) -> (&'static str, String) {
+    let (label, start) = match results.is_held_out() {
+        true => ("held-out fold", "Held-out fold"),
+        false => ("validation fold", "Validation fold"),
+    };
+    let why = "the run trained on part of dev, so it is scored on the fold that it held out, where its checkpoint was also chosen.";
+    (label, format!("{start}: {why}"))
+}
 
 pub fn matching_name(matching: Matching) -> &'static str {
     match matching {

@@ -124,7 +124,12 @@ impl<'a> Selector<'a> {
             let parts = ensemble::cross_validation_parts(&gold, seed);
             let (_, members) = loaded.read(|member| Ok(member.clone()))?;
             let trials = ensemble::trials(search, members.len(), seed);
-            let found = ensemble::search(&Vec::from_iter(&members), &gold, &parts, trials)?;
+            // A search may outlast its job, so it saves how far it has got.
+            let unscreened = runs.with(runs.weighted().map(|(weight, &run)| (weight, run)), None);
+            let key = self.key(("trials", search, &splits), &unscreened);
+            let (from, save) =
+                (store.recall(&key).unwrap_or_default(), |state: &_| self.remember(&key, state));
+            let found = ensemble::search_from(from, &Vec::from_iter(&members), &gold, &parts, trials, save)?;
             let predicted = found.cross_validated(&loaded, &parts)?;
             Ok((found.weights, self.scores(&Answers { gold, predicted })))
         })

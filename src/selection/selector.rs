@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use itertools::Itertools;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -59,10 +59,20 @@ impl<'a> Selector<'a> {
         ensemble: &StoredEnsemble,
         compute: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let key = (ARITHMETIC, self.plan.seed, question, ensemble.rule(), self.trainings(ensemble));
-        match self.fills_cache {
-            true => self.store.cached(&key, compute),
-            false => self.store.cached(&key, || bail!("not in the cache")).or_else(|_| compute()),
+        let key = self.key(question, ensemble);
+        match self.store.recall(&key) {
+            Some(value) => Ok(value),
+            None => compute().inspect(|value| self.remember(&key, value)),
+        }
+    }
+
+    pub(super) fn key(&self, question: impl Serialize, ensemble: &StoredEnsemble) -> impl Serialize {
+        (ARITHMETIC, self.plan.seed, question, ensemble.rule(), self.trainings(ensemble))
+    }
+
+    pub(super) fn remember(&self, key: &impl Serialize, value: &impl Serialize) {
+        if self.fills_cache {
+            self.store.remember(key, value);
         }
     }
 

@@ -5,6 +5,7 @@
 
 mod jobs;
 mod lock;
+mod plans;
 mod probabilities;
 mod prune;
 mod records;
@@ -23,12 +24,13 @@ use crate::atomic;
 use crate::corpus::Mention;
 use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
-use crate::manifest::Manifest;
 use crate::text::WordProbabilities;
 pub use jobs::JobFolder;
 pub use lock::Lock;
+pub use plans::{Origin, SavedPlan};
 pub use records::{
-    EpochRecord, Gold, Matches, Plan, PlannedRun, Progress, RunRecord, Split, Stint, TrainingState,
+    Caveat, Concerns, EpochRecord, Gold, Matches, Plan, PlannedRun, Progress, RunRecord, Split, Stint,
+    TrainingState,
 };
 pub use tensorboard::EventFile;
 pub use work::Claim;
@@ -86,16 +88,6 @@ impl Store {
 
     pub fn root(&self) -> &Path {
         &self.root
-    }
-
-    /// Keeps `plan` as its experiment's latest, and under both fingerprints of its manifest.
-    pub fn save_plan(&self, plan: &Plan, manifest: &Manifest) -> Result<()> {
-        self.plan_files(manifest).iter().try_for_each(|file| write_json(file, plan))
-    }
-
-    /// The plan last run from this manifest on these files; else from this manifest; else of this name.
-    pub fn plan(&self, manifest: &Manifest) -> Result<Option<Plan>> {
-        self.plan_files(manifest).iter().find_map(|file| read_plan(file).transpose()).transpose()
     }
 
     /// Keeps `gold` under its digest.
@@ -156,26 +148,21 @@ impl Store {
             .map_err(|error| helped(error, "remove it, and `medspan run` predicts again"))
     }
 
-    /// The value kept under `key`, which must name all that the value depends on.
-    ///
-    /// Computes and keeps it when it is absent or unreadable. A store that cannot be written to
-    /// still answers.
-    pub fn cached<T: Serialize + DeserializeOwned>(
-        &self,
-        key: &impl Serialize,
-        compute: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
-        let path = self.root.join("cache").join(format!("{}.json", Digest::of(key)));
-        if let Ok(Some((checksum, value))) = read_json::<(Digest, T)>(&path)
-            && checksum == Digest::of(&value)
-        {
-            return Ok(value);
-        }
-        let value = compute()?;
-        if let Err(error) = write_json(&path, &(Digest::of(&value), &value)) {
+    /// The value kept under `key`, which must name all that the value depends on. `None` if absent or damaged.
+    pub fn recall<T: Serialize + DeserializeOwned>(&self, key: &impl Serialize) -> Option<T> {
+        let (checksum, value): (Digest, T) = read_json(&self.cache_file(key)).ok()??;
+        (checksum == Digest::of(&value)).then_some(value)
+    }
+
+    /// Keeps `value` for [`Self::recall`], unless the store cannot be written to.
+    pub fn remember(&self, key: &impl Serialize, value: &impl Serialize) {
+        if let Err(error) = write_json(&self.cache_file(key), &(Digest::of(value), value)) {
             tracing::debug!("{error:#}");
         }
-        Ok(value)
+    }
+
+    fn cache_file(&self, key: &impl Serialize) -> PathBuf {
+        self.root.join("cache").join(format!("{}.json", Digest::of(key)))
     }
 
     /// Where an experiment's test predictions go. They quote posts, so they stay out of its results.
@@ -193,22 +180,8 @@ impl Store {
         self.root.join("tensorboard").join(experiment).join(run)
     }
 
-    /// Held by the job that is writing an experiment's tables and submissions.
-    pub fn publishing_lock(&self, experiment: &str) -> PathBuf {
-        self.root.join("plans").join(experiment).join("lock")
-    }
-
     fn marker(&self) -> PathBuf {
         self.root.join("store.json")
-    }
-
-    fn plan_files(&self, manifest: &Manifest) -> [PathBuf; 3] {
-        let keys = [
-            manifest.fingerprint_here().to_string(),
-            manifest.fingerprint().to_string(),
-            "latest".to_owned(),
-        ];
-        keys.map(|key| self.root.join("plans").join(&manifest.name).join(format!("{key}.json")))
     }
 
     fn gold_file(&self, id: &Digest) -> PathBuf {
@@ -239,10 +212,6 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     atomic::write(path, (serde_json::to_string_pretty(value)? + "\n").as_bytes())
-}
-
-fn read_plan(path: &Path) -> Result<Option<Plan>> {
-    read_json(path).map_err(|error| helped(error, REWRITTEN))
 }
 
 fn children(folder: &Path) -> Vec<PathBuf> {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Plan, Store, children, read_plan};
+use super::{Store, children};
 use crate::atomic::{self, remove};
 use crate::digest::Digest;
 
@@ -15,14 +15,6 @@ impl Store {
     pub fn run_ids(&self) -> BTreeSet<Digest> {
         let folders = ["runs", "work"].into_iter().flat_map(|name| children(&self.root.join(name)));
         folders.filter_map(|folder| folder.file_name()?.to_str()?.to_owned().try_into().ok()).collect()
-    }
-
-    /// The plan that each experiment last ran.
-    pub fn latest_plans(&self) -> Result<Vec<Plan>> {
-        children(&self.root.join("plans"))
-            .iter()
-            .filter_map(|folder| read_plan(&folder.join("latest.json")).transpose())
-            .collect()
     }
 
     /// The bytes that a run takes.

@@ -2,7 +2,6 @@
 //! each with a default.
 
 use std::collections::BTreeMap;
-
 use std::io::{BufRead, Read};
 
 use anyhow::Result;
@@ -31,9 +30,45 @@ pub struct Plan {
     /// The mentions that the lexicon alone finds, if there is one.
     #[serde(default)]
     pub dictionary: Option<Matches>,
+    /// The digests of other inputs, such as the lexicon, each under a name for messages.
+    #[serde(default)]
+    pub inputs: BTreeMap<String, Digest>,
+    #[serde(default)]
+    pub caveats: Vec<Caveat>,
+}
+
+/// Something about the data that flatters or limits scores.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Caveat {
+    pub concerns: Concerns,
+    /// Whether it says that scored texts were trained on.
+    pub is_leak: bool,
+    /// A sentence with counts, which quotes no post.
+    pub text: String,
+}
+
+/// The scores that a caveat is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Concerns {
+    /// All of them.
+    Training,
+    /// Those on dev and on folds.
+    Validation,
+    Test,
 }
 
 impl Plan {
+    pub fn splits(&self) -> [(&'static str, Option<&Split>); 4] {
+        let Self { train, dev, extra, test, .. } = self;
+        [("train", Some(train)), ("extra", extra.as_ref()), ("dev", Some(dev)), ("test", test.as_ref())]
+    }
+
+    /// Identifies the texts and mentions of all its splits.
+    pub fn contents(&self) -> Digest {
+        Digest::of(&self.splits().map(|(_, split)| split.map(|split| (&split.texts, &split.gold))))
+    }
+
     /// The names of the runs, then of the ensembles.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.runs.iter().map(|run| &*run.spec.name).chain(self.ensembles.iter().map(|spec| &*spec.name))
@@ -70,6 +105,11 @@ pub struct Split {
 }
 
 impl Split {
+    /// Whether it has the texts and mentions of `other`, however they are split into words.
+    pub fn has_contents_of(&self, other: &Self) -> bool {
+        (&self.texts, &self.gold) == (&other.texts, &other.gold)
+    }
+
     /// Names the texts, with their words, as `run` reads them. Its probabilities are stored under this.
     pub fn key(&self, run: &RunSpec) -> &Digest {
         let rules = (!self.own_words.is_empty()).then(|| Digest::of(&run.settings.word_rules()));
@@ -79,6 +119,14 @@ impl Split {
     /// What the id of `run` hashes of this split. Other runs' word rules stay out of it.
     pub fn in_id(&self, run: &RunSpec) -> Self {
         Self { texts: self.key(run).clone(), gold: self.gold.clone(), own_words: BTreeMap::new() }
+    }
+
+    pub fn of(documents: &[&Document], labelled: bool) -> Self {
+        Self {
+            texts: Digest::of(&Vec::from_iter(documents.iter().map(|document| &document.text))),
+            gold: labelled.then(|| Digest::of(&Gold::of(documents))),
+            own_words: BTreeMap::new(),
+        }
     }
 }
 

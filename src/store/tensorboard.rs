@@ -1,38 +1,41 @@
 //! Event files for TensorBoard: records with checksums, each holding one `Event` protocol buffer.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
-use super::Progress;
+use super::{Progress, children};
 use crate::atomic;
+
+const PREFIX: &str = "events.out.tfevents.";
 
 /// The event file of one stint of a run.
 pub struct EventFile {
     path: PathBuf,
     epochs: usize,
-    is_begun: bool,
 }
 
 impl EventFile {
     /// Unless the run `resumes`, this removes what an earlier training left in `folder`.
     pub fn new(folder: &Path, epochs: u32, resumes: bool) -> Result<Self> {
-        if !resumes {
+        let is_events = |file: &PathBuf| {
+            file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(PREFIX.as_bytes()))
+        };
+        for file in children(folder).into_iter().filter(|file| !resumes && is_events(file)) {
             // A reader on another host may keep a file busy. It drops the old points itself.
-            let _ = atomic::remove(folder);
+            let _ = atomic::remove(&file);
         }
         // TensorBoard reads a folder's files in the order of their names.
         let now = SystemTime::UNIX_EPOCH.elapsed()?;
-        let path = folder.join(format!("events.out.tfevents.{}.{:09}", now.as_secs(), now.subsec_nanos()));
-        fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
-        Ok(Self { path, epochs: epochs as usize, is_begun: false })
+        let path = folder.join(format!("{PREFIX}{}.{:09}", now.as_secs(), now.subsec_nanos()));
+        Ok(Self { path, epochs: epochs as usize })
     }
 
     /// Adds a point to each curve.
-    pub fn add(&mut self, progress: &Progress, learning_rate: f64) -> Result<()> {
+    pub fn add(&self, progress: &Progress, learning_rate: f64) -> Result<()> {
         let mut scalars = vec![
             ("train/loss", progress.loss),
             ("train/learning_rate", learning_rate),
@@ -52,16 +55,25 @@ impl EventFile {
         });
 
         let (now, mut bytes) = (SystemTime::UNIX_EPOCH.elapsed()?.as_secs_f64(), Vec::new());
-        if !std::mem::replace(&mut self.is_begun, true) {
+        if !self.path.exists() {
             bytes.extend(record(now, 0, &delimited(FILE_VERSION, b"brain.Event:2")));
             // This makes TensorBoard drop the points from this step on, which a killed job left.
             bytes.extend(record(now, progress.step, &delimited(SESSION_LOG, &STATUS_START)));
         }
         bytes.extend(record(now, progress.step, &delimited(SUMMARY, &Vec::from_iter(values))));
         // Closing the file each time is what shows it to other hosts on NFS.
-        let file = File::options().create(true).append(true).open(&self.path);
-        file.and_then(|mut file| file.write_all(&bytes))
-            .with_context(|| format!("cannot write {}", self.path.display()))
+        let folder = self.path.parent().expect("it was joined to one");
+        let file = fs::create_dir_all(folder)
+            .and_then(|()| File::options().create(true).append(true).open(&self.path));
+        match file.and_then(|mut file| file.write_all(&bytes)) {
+            // The folder is safe to remove, even at this moment.
+            Err(error)
+                if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle) =>
+            {
+                Err(error).with_context(|| format!("cannot write {}", self.path.display()))
+            }
+            _ => Ok(()),
+        }
     }
 }
 

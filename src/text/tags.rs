@@ -93,6 +93,12 @@ impl TagSet {
         tags
     }
 
+    /// How many of the sorted `mentions` the tags of these `words` give back exactly.
+    pub fn expressed(&self, words: &[CharSpan], mentions: &[Mention]) -> usize {
+        let spelled = self.decode(words, self.tag(words, mentions));
+        spelled.iter().filter(|mention| mentions.binary_search(mention).is_ok()).count()
+    }
+
     /// The mentions that `tags` spell. An I that continues nothing starts a mention.
     pub fn decode(&self, words: &[CharSpan], tags: impl IntoIterator<Item = Tag>) -> Vec<Mention> {
         let mut mentions: Vec<Mention> = Vec::new();

@@ -69,12 +69,11 @@ fn damage_is_named_with_its_remedy() {
     let scratch = experiment(ONE_RUN);
     scratch.start(1, &[]).exits(0);
     let plan = scratch.json("store/plans/e/latest.json");
-    let manifest = medspan::manifest::Manifest::read(&scratch.path("e.toml"), &Default::default()).unwrap();
     let digest = |value: &serde_json::Value| value.as_str().unwrap().to_owned();
     let (report, export) = (&["report", "e.toml"][..], &["export", "e.toml", "a", "out"][..]);
     let cases = [
         ("store.json".to_owned(), report, "write {\"format\": 1}"),
-        (format!("plans/e/{}", manifest.fingerprint_here()), report, "writes it again"),
+        ("plans/e/latest".to_owned(), report, "writes it again"),
         (format!("gold/{}", digest(&plan["dev"]["gold"])), report, "writes it again"),
         (format!("probabilities/{}", digest(&plan["dev"]["texts"])), report, "predicts again"),
         ("run.json".to_owned(), report, "trains it again"),
@@ -138,23 +137,64 @@ fn a_later_job_clears_what_killed_ones_left() {
 }
 
 #[test]
-fn prune_shows_first_and_spares_what_any_experiment_or_job_needs() {
-    let scratch = experiment(&format!("{ONE_RUN}\nepochs = 1"));
+fn prune_spares_every_way_that_an_experiment_was_run_until_it_is_forgotten() {
+    let scratch = experiment(&format!("{ONE_RUN}\nepochs = 1\nseed = [1, 2]"));
     let runs = || fs::read_dir(scratch.path("store/runs")).unwrap().count();
-    scratch.write("other.toml", scratch.read("e.toml").replace("name = 'e'", "name = 'other'"));
-    scratch.ok(&["run", "other.toml", "--device", "cpu", "--set", "seed=2"]);
-    let job = scratch.hold_at("scoring runs", 1, &["--set", "seed=3"]);
-    // This takes the place of the held job's plan as the last of that name.
+    scratch.write("twin.toml", scratch.read("e.toml").replace("[1, 2]", "3"));
+    scratch.write("other/train.tsv", scratch.read("dev.tsv"));
+    ["dev.tsv", "test.tsv"]
+        .iter()
+        .for_each(|name| _ = scratch.write(&format!("other/{name}"), scratch.read(name)));
+    scratch.ok(&["run", "twin.toml", "--device", "cpu"]);
+    for way in [&["--set", "seed=4"][..], &["--data-dir", "other"], &[]] {
+        scratch.ok(&[&RUN, way].concat());
+    }
+    let listed = scratch.ok(&["prune", "e.toml", "--yes"]);
+    ["twin.toml", "e.toml --set seed=4", "--data-dir", "is needed"]
+        .iter()
+        .for_each(|part| assert_contains(&listed, part));
+    assert_eq!(runs(), 6);
+
+    scratch.write("e.toml", scratch.read("e.toml").replace("[1, 2]", "1"));
+    scratch.ok(&RUN);
+    let shown = scratch.ok(&["prune", "e.toml"]);
+    assert!(shown.contains("e/a-seed2") && shown.contains("nothing was removed") && runs() == 6, "{shown}");
+    assert_contains(&scratch.ok(&["prune", "e.toml", "--yes"]), ": removed");
+    assert_eq!((runs(), scratch.states()), (5, vec!["done".into()]));
+
+    assert_contains(&scratch.fails(&["prune", "e.toml", "--forget", "e"]), "choose from `e@");
+    let label = listed.lines().find(|line| line.contains("seed=4")).unwrap().split(' ').next().unwrap();
+    assert!(
+        scratch.ok(&["prune", "e.toml", "--forget", label]).contains("nothing was removed") && runs() == 5
+    );
+    scratch.ok(&["prune", "e.toml", "--forget", label, "--yes"]);
+    assert!(!scratch.ok(&["prune", "e.toml"]).contains("seed=4") && runs() == 4);
+    scratch.ok(&["report", "twin.toml"]);
+}
+
+#[test]
+fn prune_spares_the_runs_of_a_job_whose_plan_has_been_replaced() {
+    let scratch = experiment(&format!("{ONE_RUN}\nepochs = 1"));
+    let job = scratch.hold_at("scoring runs", 1, &[]);
+    scratch.write("e.toml", scratch.read("e.toml") + "seed = 2");
     let mut later = scratch.start(1, &[]);
     assert!(later.reaches("kept epoch"));
     assert_contains(&scratch.ok(&["prune", "e.toml", "--yes"]), "is needed");
     scratch.release();
     job.exits(0);
     later.exits(0);
-
-    assert_contains(&scratch.ok(&["prune", "e.toml"]), "nothing was removed");
-    assert_eq!(runs(), 3);
     assert_contains(&scratch.ok(&["prune", "e.toml", "--yes"]), ": removed");
-    assert_eq!((runs(), scratch.states()), (2, vec!["done".into()]));
-    scratch.ok(&["report", "other.toml", "--check"]);
+}
+
+#[test]
+fn curves_can_be_removed_while_a_run_trains() {
+    let scratch = experiment(ONE_RUN);
+    let job = scratch.hold_at("took step 8\n", 1, &[]);
+    fs::remove_dir_all(scratch.path("store/tensorboard")).unwrap();
+    scratch.release();
+    job.exits(0);
+    assert_contains(
+        &String::from_utf8_lossy(&fs::read(scratch.stored("tfevents")).unwrap()),
+        "brain.Event:2",
+    );
 }

@@ -3,7 +3,9 @@
 use itertools::Itertools;
 use medspan::corpus::{DRUG, Mention};
 use medspan::digest::stream;
-use medspan::ensemble::{Ensemble, PARTS, combine, cross_validation_parts, mentions, search, trials};
+use medspan::ensemble::{
+    Ensemble, PARTS, combine, cross_validation_parts, mentions, search, search_from, trials,
+};
 use medspan::manifest::{Method, Search};
 use medspan::score::score;
 use medspan::text::{Decoder, Decoding, Tag, TagSet, WordProbabilities};
@@ -117,6 +119,24 @@ fn invented(seed: u64, members: usize, labels: usize) -> (Vec<Vec<Mention>>, Vec
         gold.push(tags.decode(&words, plan.iter().map(|&(truth, ..)| Tag(truth as u16))));
     }
     (gold, all)
+}
+
+#[test]
+fn a_search_goes_on_from_a_saved_state_to_the_same_weights() {
+    let (gold, members) = invented(3, 5, 2);
+    let (members, parts) = (members.iter().collect_vec(), cross_validation_parts(&gold, 1));
+    let all = || trials(&Search { trials: 100, ..Search::default() }, 5, 1);
+    let (saved, pause) = (std::cell::RefCell::new(String::new()), std::time::Duration::from_millis(1001));
+    let slow = all().enumerate().inspect(|(trial, _)| _ = (*trial == 40).then(|| std::thread::sleep(pause)));
+    let save = |state: &_| _ = saved.replace(serde_json::to_string(state).unwrap());
+    search_from(Default::default(), &members, &gold, &parts, slow.map(|(_, weights)| weights).take(50), save)
+        .unwrap();
+
+    // The first trials are spoilt, so only the saved state can tell what they found.
+    let rest = all().enumerate().map(|(trial, weights)| if trial < 48 { vec![f64::NAN] } else { weights });
+    let resumed =
+        search_from(serde_json::from_str(&saved.take()).unwrap(), &members, &gold, &parts, rest, |_| {});
+    assert_eq!(resumed.unwrap(), search(&members, &gold, &parts, all()).unwrap());
 }
 
 proptest! {

@@ -146,8 +146,9 @@ fn report_follows_the_stored_plan_and_the_manifests_tables() {
         x.scratch.read("x.toml") + "table = [{ name = 't', columns = ['epochs'], rows = [{ of = 's' }] }]";
     x.scratch.write("x.toml", edited);
     assert_contains(&x.scratch.fails(&["report", "x.toml", "--set", "epochs=9"]), "with these --set values");
+    x.report();
     x.scratch.write("x.toml", format!("seed = 9\n{}", x.scratch.read("x.toml")));
-    assert_contains(&warnings(&x.scratch, &["report", "x.toml"]), "has changed since");
+    assert_contains(&x.scratch.fails(&["report", "x.toml"]), "`seed` is 9, and was 1");
     assert_eq!(x.file("t.csv"), "Name,Epochs\ns,3\n");
     assert_contains(
         &x.scratch.fails(&["report", "x.toml", "--store", "elsewhere"]),

@@ -47,6 +47,8 @@ impl Experiment {
         };
         let plan = Plan {
             dictionary: None,
+            inputs: Default::default(),
+            caveats: Vec::new(),
             name: manifest.name.clone(),
             seed: manifest.seed,
             manifest: manifest.fingerprint(),

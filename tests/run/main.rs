@@ -4,9 +4,12 @@
 mod common;
 
 mod cache;
+mod caveats;
 #[cfg(feature = "mpi")]
 mod cores;
 mod errors;
+mod exactness;
+mod files;
 mod manual;
 mod mistakes;
 mod own_words;

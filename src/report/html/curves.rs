@@ -42,14 +42,14 @@ pub fn of(sweep: Sweep) -> Result<Option<Markup>> {
         }
         anyhow::Ok(chart.finish())
     };
-    let judged =
-        if sweep[0].dev_is_held_out_fold { "Strict F1 on the held-out fold" } else { "Strict F1 on dev" };
+    let scored =
+        if sweep[0].dev_is_held_out_fold { "Strict F1 on the validation fold" } else { "Strict F1 on dev" };
     Ok(Some(html! {
         h3 { (sweep[0].sweep) }
         @if names.len() > 1 { (legend(names.iter().map(|name| ('●', name)))) }
         .panels {
             (chart("Training loss", top * 1.05, |epoch| epoch.train_loss)?)
-            (chart(judged, 1.0, |epoch| epoch.strict_f1)?)
+            (chart(scored, 1.0, |epoch| epoch.strict_f1)?)
         }
         p.note {
             "A dot marks the checkpoint that was kept."

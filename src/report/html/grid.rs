@@ -72,7 +72,7 @@ pub fn heat_map(sweep: Sweep, plan: &Plan) -> Option<Markup> {
             } } }
         } }
         p.note {
-            "Strict F1 on " (if sweep[0].dev_is_held_out_fold { "held-out folds" } else { "dev" })
+            "Strict F1 on " (if sweep[0].dev_is_held_out_fold { "validation folds" } else { "dev" })
             @if cells.len() < sweep.len() { ", as the mean of each cell's runs" }
             ". The colours span " (figure(least)) " to " (figure(most)) "."
         }

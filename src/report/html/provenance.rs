@@ -11,12 +11,6 @@ use crate::report::wording::{date, flagged, setting, time};
 use crate::store::Plan;
 
 pub fn of(results: &Results, plan: &Plan) -> Markup {
-    let splits = [
-        ("train", Some(&plan.train)),
-        ("extra", plan.extra.as_ref()),
-        ("dev", Some(&plan.dev)),
-        ("test", plan.test.as_ref()),
-    ];
     let models = results.runs.iter().map(|run| (&run.model, &run.revision)).unique();
     let versions = results.runs.iter().filter_map(|run| run.version.as_ref()).unique().join(", ");
     let settings = results.runs.iter().map(|run| run.settings.by_key()).collect_vec();
@@ -52,7 +46,7 @@ pub fn of(results: &Results, plan: &Plan) -> Markup {
         dl {
             @if !versions.is_empty() { dt { "Trained by" } dd { "medspan " (versions) } }
             dt { "Manifest" } dd { code { (plan.manifest) } ", seed " (results.seed) }
-            @for (name, split) in splits { @if let Some(split) = split {
+            @for (name, split) in plan.splits() { @if let Some(split) = split {
                 dt { "Data: " (name) }
                 dd { "texts " code { (split.texts) } ", labels " code { (split.gold.as_ref().map_or("none", Digest::as_str)) } }
             } }

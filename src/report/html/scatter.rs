@@ -37,7 +37,7 @@ pub fn of(results: &Results) -> Result<Option<Markup>> {
         runs.chain(ensembles).collect_vec()
     };
     let panels = [
-        ("Held-out texts", points(&[ScoredOn::Dev, ScoredOn::OutOfFold])),
+        ("Validation texts", points(&[ScoredOn::Dev, ScoredOn::OutOfFold])),
         ("Test texts", points(&[ScoredOn::Test])),
     ];
     // Both panels have the same axes, which end at the round figures beyond the outermost points.
