@@ -59,6 +59,7 @@ mod doctor;
 pub mod ensemble;
 #[doc(hidden)]
 pub mod evaluation;
+mod lock;
 #[doc(hidden)]
 pub mod manifest;
 #[doc(hidden)]

@@ -10,10 +10,11 @@ use super::submissions;
 use crate::corpus::Document;
 use crate::digest::Digest;
 use crate::evaluation::{self, Results};
+use crate::lock::Lock;
 use crate::manifest::Manifest;
 use crate::report::{self, ResultsFolder};
 use crate::selection::Selector;
-use crate::store::{Lock, Plan, Store};
+use crate::store::{Plan, Store};
 
 /// `test` has the test documents and `inputs` the digests of [`super::Inputs::others`], as far as the files are here.
 pub fn publish(

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::bytes::{Bytes, DAMAGED};
 use crate::atomic;
 use crate::digest::Digest;
+use crate::lock::Lock;
 
 /// Smaller files are hashed or inflated so quickly that nothing is kept.
 const SMALLEST_REMEMBERED: u64 = 4 << 20;
@@ -84,7 +85,7 @@ fn inflated_at(mut contents: impl Read, most: u64, path: impl FnOnce() -> Result
     }
     let path = path()?;
     // Without the lock, ranks only repeat each other's work.
-    let _lock = (!path.exists()).then(|| lock(&path.with_extension("lock")));
+    let _lock = (!path.exists()).then(|| Lock::wait(&path.with_extension("lock")));
     if !path.exists() {
         tracing::info!("inflating a checkpoint into {}", path.display());
         atomic::write_with(&path, |file| {
@@ -99,14 +100,6 @@ fn inflated_at(mut contents: impl Read, most: u64, path: impl FnOnce() -> Result
         })?;
     }
     Bytes::open(&path)
-}
-
-/// Waits until no other process holds the lock `path`, and holds it until the file is dropped.
-pub fn lock(path: &Path) -> std::io::Result<File> {
-    fs::create_dir_all(path.parent().unwrap_or(path))?;
-    let file = File::create(path)?;
-    file.lock()?;
-    Ok(file)
 }
 
 #[cfg(test)]

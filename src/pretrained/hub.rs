@@ -4,15 +4,15 @@
 //! that was fetched once never needs the network again. Python records fewer absences, so without the
 //! hub, a snapshot that Python made is taken as it is.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use hf_hub::HFError;
 
-use super::cache;
 use super::download::{Remote, cache_folder, cause};
 use crate::diagnostic::Diagnostic;
+use crate::lock::Lock;
 
 /// Among a commit's absences, this says that medspan has been recording them. A file that the cache then
 /// knows nothing of is one that an interrupted download never reached.
@@ -29,7 +29,7 @@ pub struct Repository {
     pub subfolder: PathBuf,
     /// Ranks that start together wait at the lock for the first. The client's own locks let each waiter
     /// download the file again. A read-only cache has no lock.
-    connection: Option<(Remote, Option<File>)>,
+    connection: Option<(Remote, Option<Lock>)>,
     /// Absences that wait for some file to arrive. Until then, "not found" may be about the whole repository.
     unrecorded: Vec<String>,
     cache_only: bool,
@@ -90,7 +90,7 @@ impl Repository {
         let Some((remote, _)) = &self.connection else {
             let lock = cache_folder().join(".locks").join(folder_name(&self.name)).join("medspan.lock");
             let remote = Remote::new(&self.name).context("cannot start the hub's client")?;
-            self.connection = Some((remote, cache::lock(&lock).ok()));
+            self.connection = Some((remote, Lock::wait(&lock).ok()));
             // Whoever held the lock may have fetched it.
             return self.fetch(file);
         };

@@ -7,8 +7,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use super::{Lock, Plan, Store, children, read_json, revisit, write_json};
+use super::{Plan, Store, children, read_json, revisit, write_json};
 use crate::atomic::{PARTIAL_PREFIX, remove};
+use crate::lock::Lock;
 
 const ABANDONED_AFTER: Duration = Duration::from_secs(600);
 

@@ -4,7 +4,6 @@
 //! finished once its folder under `runs/` exists.
 
 mod jobs;
-mod lock;
 mod plans;
 mod probabilities;
 mod prune;
@@ -26,7 +25,6 @@ use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
 use crate::text::WordProbabilities;
 pub use jobs::JobFolder;
-pub use lock::Lock;
 pub use plans::{Origin, SavedPlan};
 pub use records::{
     Caveat, Concerns, EpochRecord, Gold, Matches, Plan, PlannedRun, Progress, RunRecord, Split, Stint,

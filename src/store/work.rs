@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Lock, Plan, Progress, RunRecord, Store, TrainingState, damaged, read_json, revisit, write_json};
+use super::{Plan, Progress, RunRecord, Store, TrainingState, damaged, read_json, revisit, write_json};
 use crate::atomic::{self, remove};
 use crate::digest::Digest;
+use crate::lock::Lock;
 
 /// The sole right to work on a run.
 #[derive(Debug)]

@@ -1,12 +1,9 @@
 //! The store under rival jobs, damage, `status` and `prune`.
 
 use std::fs::{self, File};
-use std::thread;
 use std::time::{Duration, SystemTime};
 
-use medspan::store::Lock;
-
-use crate::common::{Scratch, assert_contains};
+use crate::common::assert_contains;
 use crate::{ONE_RUN, RUN, TWO_RUNS, experiment, files, truncate};
 
 #[test]
@@ -50,18 +47,12 @@ fn status_shows_how_far_an_interrupted_run_is() {
 }
 
 #[test]
-fn looking_at_a_lock_does_not_keep_a_job_from_it() {
-    let scratch = Scratch::new();
-    let path = scratch.write("lock", "");
-    let looking = File::open(&path).unwrap();
-    looking.lock_shared().unwrap();
-    thread::scope(|scope| {
-        let taking = scope.spawn(|| Lock::take(&path).unwrap());
-        thread::sleep(Duration::from_millis(20));
-        looking.unlock().unwrap();
-        let lock = taking.join().unwrap();
-        assert!(lock.is_some() && Lock::is_held(&path) && Lock::take(&path).unwrap().is_none());
-    });
+fn claims_are_locks_on_an_open_file_description() {
+    let scratch = experiment(ONE_RUN);
+    let job = scratch.hold_at("took step 8\n", 1, &[]);
+    let open = files(format!("/proc/{}/fdinfo", job.id()).as_ref());
+    let about = String::from_iter(open.iter().flat_map(fs::read_to_string));
+    assert!(about.contains("OFDLCK") && !about.contains("FLOCK"), "{about}");
 }
 
 #[test]
