@@ -13,7 +13,8 @@ medspan=$(realpath "${MEDSPAN:-$(dirname "$0")/../target/release/medspan}")
 
 # Ranks on other hosts get only the variables that are named.
 passed=()
-for name in ${!HF_@} ${!NCCL_@} ${!MEDSPAN_@} ${!OMP_@} ${LD_LIBRARY_PATH:+LD_LIBRARY_PATH}; do
+for name in ${!HF_@} ${!NCCL_@} ${!MEDSPAN_@} ${!OMP_@} ${XDG_CACHE_HOME:+XDG_CACHE_HOME} \
+  ${LD_LIBRARY_PATH:+LD_LIBRARY_PATH}; do
   passed+=(-x "$name")
 done
 

@@ -3,8 +3,14 @@
 #
 #   launch/node.sh experiments/nvidia.toml --data-dir DIR --ranks-per-run 8
 #
-# RANKS sets the number of ranks, and MEDSPAN the program.
+# RANKS sets another number of ranks, and MEDSPAN the program. With no GPU, the default is one rank.
 set -euo pipefail
 
+gpus=$(nvidia-smi --list-gpus 2>/dev/null | grep -c '^GPU ' || true)
+if [ -n "${CUDA_VISIBLE_DEVICES+set}" ]; then
+  IFS=, read -ra visible <<<"$CUDA_VISIBLE_DEVICES"
+  gpus=$((gpus > 0 ? ${#visible[@]} : 0))
+fi
+
 # Open MPI would bind each rank to one core or socket. medspan shares out the cores itself.
-exec mpirun -np "${RANKS:-8}" --bind-to none "${MEDSPAN:-$(dirname "$0")/../target/release/medspan}" run "$@"
+exec mpirun -np "${RANKS:-$((gpus > 0 ? gpus : 1))}" --bind-to none "${MEDSPAN:-$(dirname "$0")/../target/release/medspan}" run "$@"

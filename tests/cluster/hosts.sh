@@ -35,7 +35,7 @@ mkdir local
 cat >remote <<'SCRIPT'
 #!/bin/sh
 shift
-exec ip netns exec far unshare --uts sh -c "hostname far; mount -t tmpfs tmpfs $SCRATCH/local; $*"
+exec env -u XDG_CACHE_HOME ip netns exec far unshare --uts sh -c "hostname far; mount -t tmpfs tmpfs $SCRATCH/local; $*"
 SCRIPT
 chmod +x remote
 printf 'near slots=1\nfar slots=1\n' >hostfile
@@ -49,6 +49,15 @@ same_models one-host two-hosts
 launch --ranks-per-run 1 --store a-run-each || fail "a run for each host"
 same_models roomy a-run-each
 echo "ok: a sweep across two hosts"
+
+cat >telling <<'SCRIPT'
+#!/bin/sh
+echo "$(hostname) caches in $XDG_CACHE_HOME" >&2
+SCRIPT
+chmod +x telling
+XDG_CACHE_HOME=/shared MEDSPAN=./telling launch
+has hosts.log "far caches in /shared"
+echo "ok: the cache's folder reaches other hosts"
 
 launch --store local/store && fail "a store that only one host has passed"
 has hosts.log "error: rank 1 on far: it does not see rank 0's store"
