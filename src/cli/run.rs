@@ -29,6 +29,9 @@ pub struct Run {
     /// Train only this sweep; may be repeated
     #[arg(long, value_name = "SWEEP")]
     only: Vec<String>,
+    /// Leave with status 0 once other jobs hold all that remains; the last job writes the tables
+    #[arg(long)]
+    no_wait: bool,
     /// Save and exit with status 75 after this long, such as `3h50m`, or a number of seconds
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     time_limit: Option<Duration>,
@@ -74,6 +77,7 @@ impl Run {
                 device: self.device,
                 ranks_per_run: self.ranks_per_run.0.map(NonZeroUsize::get),
                 only: self.only,
+                waits: !self.no_wait,
                 stall_limit: self.stall_limit,
                 step: StepOptions { graphs: self.cuda_graphs },
             };
@@ -82,11 +86,23 @@ impl Run {
                 display.show(run, event)
             })?;
             drop(display);
-            let Outcome::Finished { results, failed } = outcome else {
+            let leave = |status, why| {
                 if world.leads() {
-                    tracing::info!("stopped with all work saved; run the same command to go on");
+                    tracing::info!("{why}");
                 }
-                return Ok(Interrupt::STATUS);
+                Ok(status)
+            };
+            let (results, failed) = match outcome {
+                Outcome::Finished { results, failed } => (results, failed),
+                Outcome::Left => {
+                    return leave(0, "other jobs hold all that remains; the last will write the tables");
+                }
+                Outcome::Interrupted => {
+                    return leave(
+                        Interrupt::STATUS,
+                        "stopped with all work saved; run the same command to go on",
+                    );
+                }
             };
             if let Some(results) = results {
                 tracing::info!("the tables are in {}", options.results.display());

@@ -20,6 +20,13 @@ pub struct Group {
 #[error("{0}")]
 pub struct GroupError(pub String);
 
+impl GroupError {
+    /// The rank that [`Group::agree`] named, if not all had failed.
+    pub fn rank(&self) -> Option<usize> {
+        self.0.strip_prefix("rank ")?.split_once(" on ")?.0.parse().ok()
+    }
+}
+
 pub fn host() -> String {
     std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned()
 }
@@ -55,6 +62,15 @@ impl Group {
         let members = self.members.chunks(width).nth(color).expect("this rank is a member").to_vec();
         let link = self.link.as_ref().map(|link| link.split(color)).filter(|_| members.len() > 1);
         Self { link, rank: self.rank % width, members }
+    }
+
+    /// The group of these ranks, which alone call this.
+    pub fn subgroup(&self, ranks: &[usize]) -> Self {
+        Self {
+            link: self.link.as_ref().filter(|_| ranks.len() > 1).map(|link| link.subgroup(ranks)),
+            rank: ranks.iter().position(|&rank| rank == self.rank).expect("this rank is a member"),
+            members: ranks.iter().map(|&rank| self.members[rank]).collect(),
+        }
     }
 
     /// Every rank's value, in rank order.

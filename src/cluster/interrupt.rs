@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
+use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -42,22 +42,55 @@ impl Interrupt {
         Ok(group.gather(self.requested())?.contains(&true))
     }
 
-    /// Runs `work`, during which no rank has anything to save. If it is still going two seconds
-    /// after a request to stop, the process exits.
-    pub fn may_abandon<T>(&self, work: impl FnOnce() -> T) -> T {
-        let (working, ended) = mpsc::channel::<()>();
-        let outlasts = move |time| ended.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
-        thread::scope(|scope| {
-            scope.spawn(move || {
-                while outlasts(Duration::from_millis(100)) {
-                    if self.requested() && outlasts(Duration::from_secs(2)) {
-                        tracing::info!("stopped with nothing to save; run the same command to go on");
-                        signal_hook::low_level::exit(Self::STATUS.into());
-                    }
-                }
-            });
+    /// Runs `work`, during which no rank has anything to save. If it is still going on any rank two seconds
+    /// after a request to stop, the job exits. Collective, though `work` must not be.
+    pub fn may_abandon<T: Send>(&self, world: &Group, work: impl FnOnce() -> T + Send) -> Result<T> {
+        thread::scope(|scope| Ok(self.wait_for(world, scope, work)?.unwrap_or_else(|| Self::abandon(world))))
+    }
+
+    /// [`Self::may_abandon`] for work that the leader does alone. Every rank gets its error.
+    pub fn on_leader<T: Send>(
+        &self,
+        world: &Group,
+        work: impl FnOnce() -> Result<T> + Send,
+    ) -> Result<Option<T>> {
+        let leads = world.leads();
+        let done = self.may_abandon(world, || leads.then(work))?;
+        world.on_leader(|| done.expect("the leader did it"))
+    }
+
+    /// Runs `work` on a thread of `scope`, so that this thread is free to end MPI. `None` if it is still going
+    /// two seconds after a request to stop: the job must then call [`Self::abandon`] inside `scope`. Collective.
+    pub fn wait_for<'scope, T: Send + 'scope>(
+        &self,
+        group: &Group,
+        scope: &'scope Scope<'scope, '_>,
+        work: impl FnOnce() -> T + Send + 'scope,
+    ) -> Result<Option<T>> {
+        let ((working, ended), mut asked) = (mpsc::channel::<()>(), None);
+        // As much stack as the main thread has.
+        let thread = thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, move || {
             let _working = working;
             work()
-        })
+        })?;
+        loop {
+            let is_done = ended.recv_timeout(Duration::from_millis(100)) != Err(RecvTimeoutError::Timeout);
+            let is_overdue =
+                self.requested() && asked.get_or_insert_with(Instant::now).elapsed().as_secs() >= 2;
+            let ranks = group.gather((is_done, is_overdue))?;
+            if ranks.iter().all(|(is_done, _)| *is_done) {
+                return Ok(Some(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))));
+            } else if ranks.iter().any(|(_, is_overdue)| *is_overdue) {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Exits, and leaves work unfinished. Collective.
+    pub fn abandon(world: &Group) -> ! {
+        if world.leads() {
+            tracing::info!("stopped with nothing to save; run the same command to go on");
+        }
+        super::launch::exit(Self::STATUS)
     }
 }

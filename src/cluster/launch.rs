@@ -1,5 +1,6 @@
 //! The start and end of a job, with or without a launcher.
 
+use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe};
 
 use anyhow::Result;
@@ -10,6 +11,11 @@ use crate::diagnostic::Diagnostic;
 
 /// Where launchers put the number of ranks. `mpirun` inside a Slurm job inherits Slurm's, so its own come first.
 const SIZE_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
+
+thread_local! {
+    /// MPI, while a job of several ranks runs on this thread.
+    static SESSION: RefCell<Option<Session>> = const { RefCell::new(None) };
+}
 
 /// An error that one rank has already printed.
 #[derive(Debug, thiserror::Error)]
@@ -51,6 +57,25 @@ pub fn launch<T>(job: impl FnOnce(&Group) -> Result<T>) -> Result<T> {
     }
     let session = Session::start()?;
     let world = Group::world(session.world());
+    SESSION.set(Some(session));
+    let result = run(world, announced, job);
+    SESSION.set(None);
+    result
+}
+
+/// Ends the process without waiting for its other threads. Collective.
+///
+/// MPI ends first: Slurm takes a rank that leaves without that for dead, and kills the job.
+pub(super) fn exit(status: u8) -> ! {
+    SESSION.set(None);
+    signal_hook::low_level::exit(status.into())
+}
+
+fn run<T>(
+    world: Group,
+    announced: Option<(&str, usize)>,
+    job: impl FnOnce(&Group) -> Result<T>,
+) -> Result<T> {
     if let Some((variable, size)) = announced.filter(|(_, size)| *size != world.size()) {
         let message =
             format!("the launcher started {size} ranks ({variable}), but MPI connects {}", world.size());
@@ -71,5 +96,5 @@ pub fn launch<T>(job: impl FnOnce(&Group) -> Result<T>) -> Result<T> {
         Err(_) => "it panicked".to_owned(),
     };
     eprintln!("error: rank {} on {}: {cause}", world.rank(), host());
-    session.abort()
+    SESSION.with_borrow(|session| session.as_ref().expect("MPI has started").abort())
 }

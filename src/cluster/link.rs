@@ -7,7 +7,7 @@ use mpi::collective::SystemOperation;
 use mpi::datatype::PartitionMut;
 use mpi::environment::Universe;
 use mpi::topology::{Color, SimpleCommunicator};
-use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Source};
+use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Group, Source};
 
 /// MPI, from its start until this is dropped.
 pub(super) struct Session(Universe);
@@ -59,6 +59,12 @@ impl Link {
     pub fn split(&self, color: usize) -> Self {
         self.barrier();
         Self(self.0.split_by_color(Color::with_value(color as i32)).expect("every rank has a color"))
+    }
+
+    /// Only `ranks` call this.
+    pub fn subgroup(&self, ranks: &[usize]) -> Self {
+        let group = self.0.group().include(&Vec::from_iter(ranks.iter().map(|&rank| rank as i32)));
+        Self(self.0.split_by_subgroup_with_tag(&group, 1).expect("this rank is a member"))
     }
 
     /// Every rank's bytes.

@@ -17,5 +17,5 @@ pub use exchange::{Buckets, Exchange};
 pub use group::{Group, GroupError, host};
 pub use interrupt::Interrupt;
 pub use launch::{Reported, launch};
-pub use place::{DeviceChoice, Place};
+pub use place::{DeviceChoice, Place, Seat};
 pub use watchdog::{Watchdog, watched};

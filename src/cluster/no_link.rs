@@ -40,6 +40,10 @@ impl Link {
         match self.0 {}
     }
 
+    pub fn subgroup(&self, _: &[usize]) -> Self {
+        match self.0 {}
+    }
+
     pub fn gather(&self, _: &[u8]) -> Result<Vec<Vec<u8>>> {
         match self.0 {}
     }

@@ -51,11 +51,37 @@ impl DeviceChoice {
 pub struct Place {
     pub gpu: Option<Gpu>,
     pub threads: usize,
+    /// One for each rank of the job.
+    pub seats: Vec<Seat>,
+}
+
+/// What decides which ranks can form a group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Seat {
+    /// The first rank on the same host.
+    pub host: usize,
+    /// NCCL refuses a group in which a GPU comes twice, so such a rank trains alone.
+    pub shares_gpu: bool,
+}
+
+/// `gpus` has something that tells each rank's GPU from the others, if it has one.
+fn seats<Id: PartialEq>(hosts: &[&str], gpus: &[Option<Id>]) -> Vec<Seat> {
+    let seat = |(host, gpu): (&&str, &Option<Id>)| Seat {
+        host: hosts.iter().position(|other| other == host).expect("it is one of them"),
+        shares_gpu: gpu.is_some() && gpus.iter().filter(|other| *other == gpu).count() > 1,
+    };
+    hosts.iter().zip(gpus).map(seat).collect()
 }
 
 impl Place {
     /// Takes this rank's GPU and its share of its host's cores. Collective.
     pub fn take(world: &Group, choice: DeviceChoice) -> Result<Self> {
+        let (place, trial) = Self::try_out(world, choice)?;
+        world.agree(trial).map(|()| place)
+    }
+
+    /// The same, but a GPU that cannot compute is no error: that comes beside the place. Collective.
+    pub fn try_out(world: &Group, choice: DeviceChoice) -> Result<(Self, Result<()>)> {
         let launcher = Launcher::find();
         // Slurm binds a task to all that was asked for it.
         let binder = (launcher == Some(Launcher::Mpirun)).then(std::os::unix::process::parent_id);
@@ -67,10 +93,11 @@ impl Place {
         let this = &everyone[world.rank()];
         let local_rank = everyone[..world.rank()].iter().filter(|rank| rank.host == this.host).count();
 
-        let gpu = world.agree(
-            choice.gpu(local_rank).and_then(|gpu| gpu.as_ref().map_or(Ok(()), Gpu::select).map(|()| gpu)),
-        )?;
-        let uuids = world.gather(gpu.as_ref().map(|gpu| gpu.uuid))?;
+        let gpu = world.agree(choice.gpu(local_rank))?;
+        let trial = gpu.as_ref().map_or(Ok(()), Gpu::select);
+        // NCCL takes ranks for those of different hosts if this variable differs.
+        let uuids = world.gather(gpu.as_ref().map(|gpu| (gpu.uuid, std::env::var("NCCL_HOSTID").ok())))?;
+        let seats = seats(&everyone.iter().map(|rank| &*rank.host).collect_vec(), &uuids);
         world.lead(|| {
             if let Some(rank) =
                 uuids.iter().position(Option::is_none).filter(|_| uuids.iter().any(Option::is_some))
@@ -81,9 +108,11 @@ impl Place {
                 ));
                 return Err(problem.help("give every rank a GPU, or pass --device cpu").into());
             }
-            if !uuids.iter().flatten().all_unique() {
-                tracing::warn!("some ranks share a GPU; start one rank for each GPU");
-            } else if let Some(notice) = idle_notice(&everyone, launcher) {
+            let sharing = seats.iter().filter(|seat| seat.shares_gpu).count();
+            if sharing > 0 {
+                tracing::info!("{sharing} ranks share their GPUs, so each of them works alone");
+            }
+            if let Some(notice) = idle_notice(&everyone, launcher) {
                 tracing::warn!("{notice}");
             }
             Ok(())
@@ -95,9 +124,9 @@ impl Place {
         // This fails only if a program that embeds medspan has made the pool already.
         let _ = rayon::ThreadPoolBuilder::new().num_threads(threads).build_global();
         crate::torch::host::use_own_heap()?;
-        let place = Self { gpu, threads };
+        let place = Self { gpu, threads, seats };
         tracing::debug!("rank {} is computing on {}", world.rank(), place.describe());
-        Ok(place)
+        Ok((place, trial))
     }
 
     pub fn device(&self) -> Device {
@@ -151,6 +180,14 @@ fn idle_notice(everyone: &[Rank], launcher: Option<Launcher>) -> Option<String> 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_ranks_on_the_same_gpu_share() {
+        let found = seats(&["a", "b", "a", "a"], &[Some(1), Some(2), Some(3), Some(1)]);
+        let found = found.iter().map(|seat| (seat.host, seat.shares_gpu)).collect_vec();
+        assert_eq!(found, [(0, true), (1, false), (0, false), (0, true)]);
+        assert!(seats::<u8>(&["a", "a"], &[None, None]).iter().all(|seat| !seat.shares_gpu));
+    }
 
     #[test]
     fn fewer_ranks_than_gpus_are_told_how_many_to_start() {

@@ -43,6 +43,8 @@ pub struct Ready {
     pub tasks: Vec<(Task, Option<Ensemble<Digest>>)>,
     /// Whether other work waits for its inputs.
     pub has_more: bool,
+    /// Every task and decision that is not done, after its inputs and with their positions here.
+    pub undone: Vec<(Option<Task>, Vec<usize>)>,
 }
 
 #[derive(Clone, Copy)]
@@ -68,6 +70,8 @@ impl<'a> Graph<'a> {
             done: HashMap::new(),
             ready: Vec::new(),
             has_more: false,
+            undone: Vec::new(),
+            undone_at: HashMap::new(),
         };
         for run in plan.runs.iter().positions(&wanted) {
             walk.visit(Item::Task(walk.whole(run, false)))?;
@@ -81,7 +85,11 @@ impl<'a> Graph<'a> {
         let tasks = tasks.unique_by(|task| &self.run(task).id).sorted_by_key(|task| task.run);
         let teacher =
             |task: &Task| walk.fitted.get(self.run(task).spec.settings.teacher.as_deref()?).cloned();
-        Ok(Ready { tasks: tasks.map(|task| (task, teacher(&task))).collect(), has_more: walk.has_more })
+        Ok(Ready {
+            tasks: tasks.map(|task| (task, teacher(&task))).collect(),
+            has_more: walk.has_more,
+            undone: walk.undone,
+        })
     }
 
     pub fn run(self, task: &Task) -> &'a PlannedRun {
@@ -122,6 +130,8 @@ struct Walk<'a> {
     done: HashMap<Item<'a>, bool>,
     ready: Vec<Task>,
     has_more: bool,
+    undone: Vec<(Option<Task>, Vec<usize>)>,
+    undone_at: HashMap<Item<'a>, usize>,
 }
 
 impl<'a> Walk<'a> {
@@ -137,7 +147,7 @@ impl<'a> Walk<'a> {
         }
         let (inputs, are_all_known) = self.inputs(item)?;
         let mut has_inputs = are_all_known;
-        for input in inputs {
+        for &input in &inputs {
             has_inputs &= self.visit(input)?;
         }
         match item {
@@ -145,6 +155,11 @@ impl<'a> Walk<'a> {
             Item::Task(task) => self.ready.push(task),
             // These need no ranks.
             Item::Cut(_) | Item::Teacher(_) => _ = self.done.insert(item, true),
+        }
+        if !self.done[&item] {
+            let inputs = inputs.iter().filter_map(|input| self.undone_at.get(input).copied()).collect();
+            self.undone_at.insert(item, self.undone.len());
+            self.undone.push((if let Item::Task(task) = item { Some(task) } else { None }, inputs));
         }
         Ok(self.done[&item])
     }

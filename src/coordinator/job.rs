@@ -6,11 +6,14 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
+use super::board::{BoardFiles, End};
+use super::cost::Rates;
 use super::dispatch::Dispatcher;
 use super::graph::Graph;
+use super::offers::Sizer;
 use super::worker::{Event, Worker};
 use super::{Experiment, publish};
-use crate::cluster::{DeviceChoice, Group, Interrupt, Place, Watchdog};
+use crate::cluster::{DeviceChoice, Group, Interrupt, Place, Seat, Watchdog, host};
 use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
 use crate::evaluation::Results;
@@ -18,6 +21,7 @@ use crate::manifest::{Manifest, Precision};
 use crate::report::ResultsFolder;
 use crate::selection::Stage;
 use crate::store::{JobFolder, Plan, PlannedRun, Store};
+use crate::torch::is_device_fault;
 use crate::train::StepOptions;
 
 pub struct Options {
@@ -28,6 +32,8 @@ pub struct Options {
     pub ranks_per_run: Option<usize>,
     /// The sweeps to train; all if empty.
     pub only: Vec<String>,
+    /// Whether to wait for runs that other jobs hold.
+    pub waits: bool,
     pub stall_limit: Duration,
     pub step: StepOptions,
 }
@@ -35,6 +41,8 @@ pub struct Options {
 pub enum Outcome {
     /// Only rank 0 has the results.
     Finished { results: Option<Box<Results>>, failed: Vec<String> },
+    /// Other jobs hold all that remains, and the last of them will write the tables.
+    Left,
     /// Running the same command again goes on from here.
     Interrupted,
 }
@@ -48,17 +56,21 @@ pub fn run(
     listen: &mut dyn FnMut(&str, Event),
 ) -> Result<Outcome> {
     world.agree(check_options(&manifest, options, world.size()))?;
-    let place = Place::take(world, options.device)?;
+    let (place, trial) = Place::try_out(world, options.device)?;
+    world.agree(check_sharing(&place.seats, options.ranks_per_run))?;
+    let sound = sound_ranks(world, trial, options.ranks_per_run.unwrap_or(1))?;
     // Several ranks watch one another from the start. One alone makes no store for a faulty experiment.
     let joined = (world.size() > 1).then(|| Joined::new(world, options)).transpose()?;
-    let experiment =
-        interrupt.may_abandon(|| world.leader_first(|| Experiment::prepare(manifest.clone())))?;
+    // Rank 0 goes first, so that a download or an error happens once.
+    let prepare = || Experiment::prepare(manifest.clone());
+    let first = interrupt.on_leader(world, prepare)?;
+    let experiment = world.agree(interrupt.may_abandon(world, || first.map_or_else(prepare, Ok))?)?;
     let plan = agree_on_plan(world, &experiment, &place)?;
     world.lead(|| {
         experiment.check(&plan)?;
         ResultsFolder::open(&options.results, &manifest).check()
     })?;
-    let Joined { store, folder, .. } = &joined.map_or_else(|| Joined::new(world, options), Ok)?;
+    let Joined { store, shared, folder, .. } = &joined.map_or_else(|| Joined::new(world, options), Ok)?;
     world.lead(|| {
         folder.as_ref().expect("the leader made it").declare(&plan)?;
         experiment.data.save_gold(store)?;
@@ -70,16 +82,28 @@ pub fn run(
         announce(graph, world.size(), &place);
     }
     let wanted = |run: &PlannedRun| options.only.is_empty() || options.only.contains(&run.spec.sweep);
-    let worker = Worker::new(graph, place.device(), options.step, interrupt);
-    let (ranks_per_run, (failed, failures)) = (options.ranks_per_run, Default::default());
-    let dispatcher =
-        Dispatcher { world, graph, worker, wanted: &wanted, ranks_per_run, listen, failed, failures };
-    let Some(failed) = dispatcher.run()? else { return Ok(Outcome::Interrupted) };
+    let dispatcher = Dispatcher {
+        world,
+        seats: &place.seats,
+        graph,
+        sizer: Sizer::new(graph),
+        worker: Worker::new(graph, place.device(), options.step, interrupt),
+        wanted: &wanted,
+        options,
+        files: BoardFiles(shared),
+        rates: Rates::UNMEASURED,
+        listen,
+    };
+    let failed = match dispatcher.run(sound)? {
+        (End::Finished, failed) => failed,
+        (End::Left, _) => return Ok(Outcome::Left),
+        (End::Interrupted, _) => return Ok(Outcome::Interrupted),
+    };
     let test = experiment.data.test.as_ref().map(|test| experiment.data.of(test));
     let publish = || {
         publish(&manifest, (store, &plan), (test.as_deref(), &plan.inputs), &options.results).map(Box::new)
     };
-    let results = interrupt.may_abandon(|| world.on_leader(publish))?;
+    let results = interrupt.on_leader(world, publish)?;
     results.iter().for_each(|results| warn_of_students(&plan, results, wanted));
     let failed =
         plan.runs.iter().filter(|run| failed.contains(&run.id)).map(|run| run.spec.name.clone()).collect();
@@ -89,6 +113,8 @@ pub fn run(
 /// A rank's place in a store that all ranks share.
 struct Joined {
     store: Store,
+    /// The job's folder, as this rank sees it.
+    shared: PathBuf,
     _watchdog: Watchdog,
     /// Only rank 0 has one.
     folder: Option<JobFolder>,
@@ -100,8 +126,11 @@ impl Joined {
         let folder = world.on_leader(|| JobFolder::create(&Store::create(&options.store)?))?;
         let name = world.lead(|| Ok(folder.iter().map(JobFolder::name).join("")))?;
         let store = world.agree(Store::open(&options.store))?;
-        let shared = world.agree(JobFolder::find(&store, &name))?;
-        Ok(Self { store, _watchdog: Watchdog::start(world, &shared, options.stall_limit)?, folder })
+        let shared = world.agree(match &folder {
+            Some(own) => Ok(own.path().to_owned()),
+            None => JobFolder::find(&store, &name),
+        })?;
+        Ok(Self { store, _watchdog: Watchdog::start(world, &shared, options.stall_limit)?, shared, folder })
     }
 }
 
@@ -117,6 +146,27 @@ fn check_options(manifest: &Manifest, options: &Options, ranks: usize) -> Result
         bail!(Diagnostic::new(problem).help(help));
     }
     Ok(())
+}
+
+fn check_sharing(seats: &[Seat], ranks_per_run: Option<usize>) -> Result<()> {
+    if let (Some(width @ 2..), Some(rank)) = (ranks_per_run, seats.iter().position(|seat| seat.shares_gpu)) {
+        let problem =
+            format!("rank {rank} shares its GPU, so it cannot join a group of --ranks-per-run {width}");
+        bail!(Diagnostic::new(problem).help("start one rank for each GPU, or use `--ranks-per-run auto`"));
+    }
+    Ok(())
+}
+
+/// The ranks whose GPUs passed their `trial`, if they are enough for a group. Collective.
+fn sound_ranks(world: &Group, trial: Result<()>, width: usize) -> Result<Vec<usize>> {
+    let trials = world.gather(trial.as_ref().copied().map_err(is_device_fault))?;
+    let sound = trials.iter().positions(Result::is_ok).collect_vec();
+    if sound.len() < width || trials.contains(&Err(false)) {
+        world.agree(trial)?;
+    } else if let Err(error) = trial {
+        tracing::warn!("rank {} on {} takes no runs: {error:#}", world.rank(), host());
+    }
+    Ok(sound)
 }
 
 /// The plan, once every rank has arrived at the same one from the files that it sees.
@@ -155,5 +205,17 @@ fn warn_of_students(plan: &Plan, results: &Results, wanted: impl Fn(&PlannedRun)
         untrained.filter_map(|(run, _)| Some((&run.spec.sweep, run.spec.settings.teacher.as_ref()?)));
     for (sweep, teacher) in waiting.unique() {
         tracing::warn!("\"{sweep}\" was not trained, because its teacher \"{teacher}\" is not ready");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_width_that_would_group_ranks_on_one_gpu_is_refused() {
+        let seats = [false, true, true, false].map(|shares_gpu| Seat { host: 0, shares_gpu });
+        assert!(check_sharing(&seats, None).is_ok() && check_sharing(&seats, Some(1)).is_ok());
+        assert!(check_sharing(&seats, Some(2)).unwrap_err().to_string().contains("rank 1 shares its GPU"));
     }
 }

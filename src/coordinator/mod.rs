@@ -1,8 +1,10 @@
 //! From a manifest to results: plan the runs, hand them to groups of ranks, then write the tables.
 
 mod base_models;
+mod board;
 mod caveats;
 mod checks;
+mod cost;
 mod data;
 mod dictionary;
 mod dispatch;
@@ -15,9 +17,15 @@ mod graph;
 mod inputs;
 mod job;
 mod lookup;
+mod measure;
+mod offers;
 mod publish;
+mod retirement;
 mod schedule;
+#[cfg(test)]
+mod simulation;
 mod submissions;
+mod turn;
 mod worker;
 
 pub use error_analysis::error_page;

@@ -1,14 +1,18 @@
 //! A folder in the store for each running job, through which its ranks see one another.
 
-use std::fs;
-use std::path::PathBuf;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
 use super::{Plan, Store, children, read_json, revisit, write_json};
 use crate::atomic::{PARTIAL_PREFIX, remove};
+use crate::digest::Digest;
 use crate::lock::Lock;
 
 const ABANDONED_AFTER: Duration = Duration::from_secs(600);
@@ -34,6 +38,10 @@ impl JobFolder {
         write_json(&self.folder.path().join("plan.json"), plan)
     }
 
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
     pub fn name(&self) -> &str {
         self.folder.path().file_name().and_then(|name| name.to_str()).expect("the name is ASCII")
     }
@@ -49,10 +57,30 @@ impl JobFolder {
         let shares_locks = Lock::is_held(&folder.join("lock"));
         ensure!(
             shares_locks,
-            "locks in {root} do not reach other hosts; mount Lustre with `flock`, or NFS without `nolock`"
+            "locks in {root} do not reach other hosts; mount Lustre with `flock` or NFS without `nolock`, \
+             or set BeeGFS's `tuneUseGlobalFileLocks`"
         );
         Ok(folder)
     }
+}
+
+/// Leaves a message for the job's other ranks. It is written in place, so that a host which opens the file
+/// again sees it, whatever names that host has cached.
+pub fn post(path: &Path, message: &impl Serialize) -> Result<()> {
+    let text = serde_json::to_string(message)?;
+    let line = format!("{} {text}\n", Digest::of_bytes(text.as_bytes()));
+    let file = File::options().write(true).create(true).truncate(false).open(path);
+    file.and_then(|mut file| file.write_all(line.as_bytes()))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// The last message of [`post`], or `None` while one is half written.
+pub fn posted<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let bytes = String::from_utf8_lossy(&bytes);
+    let line = bytes.lines().next().and_then(|line| line.split_once(' '));
+    let whole = line.filter(|(checksum, text)| Digest::of_bytes(text.as_bytes()).as_str() == *checksum);
+    Ok(whole.map(|(_, text)| serde_json::from_str(text)).transpose()?)
 }
 
 impl Store {

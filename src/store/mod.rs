@@ -24,7 +24,7 @@ use crate::corpus::Mention;
 use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
 use crate::text::WordProbabilities;
-pub use jobs::JobFolder;
+pub use jobs::{JobFolder, post, posted};
 pub use plans::{Origin, SavedPlan};
 pub use records::{
     Caveat, Concerns, EpochRecord, Gold, Matches, Plan, PlannedRun, Progress, RunRecord, Split, Stint,

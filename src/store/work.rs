@@ -94,10 +94,6 @@ impl Store {
 pub(super) const STAGED: &str = "finished";
 
 impl Claim {
-    pub fn run(&self) -> &Digest {
-        &self.run
-    }
-
     pub fn save_progress(&self, progress: &Progress) -> Result<()> {
         write_json(&self.work_folder().join("progress.json"), progress)
     }

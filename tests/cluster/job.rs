@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
@@ -27,16 +28,7 @@ impl Scratch {
 
     /// The same, but returns once `hold.c` has caught the job writing `mark`.
     pub fn hold_at(&self, mark: &str, ranks: usize, more: &[&str]) -> Job {
-        let (library, source) = (self.path("hold.so"), repository("tests/cluster/hold.c"));
-        if !library.exists() {
-            succeeded(
-                Command::new("cc")
-                    .args(["-shared", "-fPIC", "-o"])
-                    .args([&library, &source])
-                    .output()
-                    .unwrap(),
-            );
-        }
+        let library = self.compiled("cc", "hold.c");
         let command = self.launch(ranks, more);
         // Given with `env`, so that the launcher itself is not held as it passes on a rank's lines.
         let words = Vec::from_iter([command.get_program()].into_iter().chain(command.get_args()));
@@ -57,6 +49,17 @@ impl Scratch {
             thread::sleep(Duration::from_millis(10));
         }
         job
+    }
+
+    /// A library to preload, from a source file beside the tests.
+    pub fn compiled(&self, compiler: &str, source: &str) -> PathBuf {
+        let (library, source) =
+            (self.path(source).with_extension("so"), repository("tests/cluster").join(source));
+        if !library.exists() {
+            let mut command = Command::new(compiler);
+            succeeded(command.args(["-shared", "-fPIC", "-o"]).args([&library, &source]).output().unwrap());
+        }
+        library
     }
 
     pub fn release(&self) {

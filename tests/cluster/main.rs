@@ -7,6 +7,8 @@ mod common;
 
 mod failures;
 mod format;
+#[cfg(feature = "mpi")]
+mod gpus;
 mod job;
 mod kills;
 #[cfg(feature = "mpi")]

@@ -107,6 +107,53 @@ fn a_rank_with_nothing_to_do_sleeps() {
 }
 
 #[test]
+fn a_stop_with_nothing_to_save_ends_mpi_on_every_rank() {
+    let scratch = experiment(ONE_RUN);
+    fs::remove_file(scratch.path("train.tsv")).unwrap();
+    succeeded(Command::new("mkfifo").arg(scratch.path("train.tsv")).output().unwrap());
+    let job = Job::start(scratch.mpirun(2, &RUN).env("LD_PRELOAD", scratch.compiled("cc", "finalize.c")));
+    // Rank 0 is reading, and only rank 1 is told.
+    let _writer = fs::File::options().write(true).open(scratch.path("train.tsv")).unwrap();
+    signal("USR1", &job.ranks()[1..]);
+    assert_eq!(job.exits(75).matches("nothing to save").count(), 1);
+    assert_eq!(scratch.read("finalized"), "..");
+}
+
+#[test]
+fn groups_form_and_part_while_another_rank_is_busy() {
+    let scratch = experiment(&format!(
+        "{ONE_RUN}\n[[sweep]]\nname = 's'\nteacher = 'a'\nseed = [1, 2]\n[[sweep]]\nname = 'slow'\nepochs = 100000"
+    ));
+    // Each is stopped at a width, which it then keeps.
+    for (sweep, width) in [("a", 2), ("slow", 1)] {
+        let job = scratch.hold_at("took step 3\n", width, &["--only", sweep]);
+        signal("USR1", &[job.ranks(), vec![job.id()]].concat()[..1]);
+        scratch.release();
+        job.exits(75);
+    }
+    let mut job = Job::start(&mut scratch.mpirun(3, &RUN));
+    assert!((0..3).all(|_| job.reaches(": kept epoch")));
+    signal("USR1", &job.ranks());
+    let log = job.exits(75);
+    for line in ["slow: training on rank 0,", "a: training on ranks 1 to 2,", "on rank 1\n", "on rank 2\n"] {
+        assert_contains(&log, line);
+    }
+}
+
+#[test]
+fn rates_are_measured_only_when_a_wider_group_is_in_question() {
+    let scratch = experiment(ONE_RUN);
+    let mut job = Job::start(&mut scratch.mpirun(2, &[&RUN[..], &ENDLESS].concat()));
+    assert!(job.reaches("training on rank"));
+    signal("USR1", &job.ranks());
+    let log = job.exits(75);
+    assert!(log.matches("GB/s inside a host").count() == 1 && !log.contains("between hosts"), "{log}");
+
+    let log = Job::start(&mut scratch.mpirun(2, &RUN)).exits(0);
+    assert!(log.contains("a: training on rank 0\n") && !log.contains("measured"), "{log}");
+}
+
+#[test]
 fn what_one_rank_cannot_see_is_an_error_at_the_start() {
     let (here, there) = (experiment(ONE_RUN), experiment(ONE_RUN));
     let refused = |store: &str, cause: &str| {

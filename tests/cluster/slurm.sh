@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# launch/slurm.sbatch on a real one-node Slurm, with daemons and a configuration of its own. Needs root.
+# The Slurm scripts on a real one-node Slurm, with daemons and a configuration of its own. Needs root.
 # shellcheck source=tests/cluster/sandbox.sh
 source "$(dirname "$0")/sandbox.sh"
 
@@ -41,7 +41,7 @@ eventually is_idle
 run=(e.toml --device cpu --ranks-per-run 2 --only a)
 submit() {
   sbatch --parsable --ntasks-per-node=2 --cpus-per-task=1 --gpus-per-node=0 --output="$1.log" \
-    "$repository/launch/slurm.sbatch" "${run[@]}" --store "$1"
+    "$repository/launch/slurm.sbatch" "${run[@]}" --store "$@"
 }
 is() { scontrol show job "$1" | grep -q "JobState=$2"; }
 # Slurm holds a requeued job back for two minutes, and refuses one that starts in the second that it ended.
@@ -89,6 +89,45 @@ eventually is "$job" COMPLETED
 has stopped.log "resumed from step 13"
 same_models calm stopped
 echo "ok: a preempted job saves, requeues and ends as an undisturbed one"
+
+# Reading a pipe that nobody writes to is as slow as any download.
+mkdir slow
+cp dev.tsv test.tsv slow
+mkfifo slow/train.tsv
+job=$(submit planning --data-dir slow --time-limit 1s)
+was_requeued() { scontrol show job "$1" | grep -q "Restarts=1"; }
+eventually was_requeued "$job"
+has planning.log "nothing to save"
+scancel "$job"
+eventually is_idle
+echo "ok: a job with nothing to save requeues"
+
+# The array's last task has the array's own job id. It is held in one run, while the first trains the other and leaves.
+"$MEDSPAN" run e.toml --device cpu --store alone --results alone-tables >/dev/null 2>alone.log
+cat >task <<SCRIPT
+#!/bin/sh
+[ "\$SLURM_ARRAY_TASK_ID" = 2 ] && exec ./holding "\$@"
+until [ -e held ]; do sleep 0.1; done
+exec "$MEDSPAN" "\$@"
+SCRIPT
+chmod +x task
+echo "took step 7" >mark
+job=$(MEDSPAN=./task sbatch --parsable --array=1-2 --cpus-per-task=1 --gpus-per-node=0 \
+  --output=task%a.log "$repository/launch/array.sbatch" e.toml --device cpu --store array --results tables)
+eventually is "${job}_1" COMPLETED
+has task1.log "other jobs hold all that remains"
+[ -e tables/results.json ] && fail "a task wrote the tables before the last run had ended"
+echo "no such line" >mark
+scancel --signal=USR1 "${job}_2"
+sleep 2
+rm held
+hurry "${job}_2"
+eventually is "${job}_2" COMPLETED
+has task2.log "resumed from step 7"
+has task2.log "the tables are in"
+was_requeued "${job}_1" && fail "a task requeued the whole array"
+same_models alone array
+echo "ok: an array's tasks share the runs, and the last writes the tables"
 
 run+=(--set epochs=10000)
 job=$(submit cancelled)

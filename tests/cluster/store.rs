@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::time::{Duration, SystemTime};
 
 use crate::common::assert_contains;
-use crate::{ONE_RUN, RUN, TWO_RUNS, experiment, files, truncate};
+use crate::{ONE_RUN, RUN, TWO_RUNS, WIDTHS, experiment, files, truncate};
 
 #[test]
 fn two_jobs_share_the_work_and_train_nothing_twice() {
@@ -44,6 +44,20 @@ fn status_shows_how_far_an_interrupted_run_is() {
     let table = scratch.ok(&["status", "e.toml"]);
     ["2/4", "1 running, 1 waiting"].into_iter().for_each(|part| assert_contains(&table, part));
     assert_eq!(scratch.statuses()[0]["train_texts_per_second"], status["train_texts_per_second"]);
+}
+
+#[test]
+fn a_job_that_does_not_wait_leaves_the_tables_to_the_last() {
+    for &ranks in WIDTHS {
+        let scratch = experiment(TWO_RUNS);
+        let last = scratch.hold_at("took step 8\n", 1, &["--no-wait"]);
+        assert_contains(&scratch.start(ranks, &["--no-wait"]).exits(0), "other jobs hold all that remains");
+        assert_eq!(scratch.states(), ["running", "done"]);
+        assert!(!scratch.path("results/e/results.json").exists());
+        scratch.release();
+        last.exits(0);
+        assert!(scratch.results()["runs"].as_array().unwrap().iter().all(|run| run["dev"].is_object()));
+    }
 }
 
 #[test]
