@@ -46,6 +46,7 @@ fn main() {
         println!("cargo::rustc-link-lib=c10_cuda");
     }
     println!("cargo::rustc-env=MEDSPAN_HAS_CUDA={cuda}");
+    println!("cargo::rustc-env=MEDSPAN_LIBTORCH={}", root.display());
     println!("cargo::rustc-link-lib=gomp");
     println!("cargo::rustc-link-arg=-Wl,-rpath,{}", lib.display());
     println!("cargo::metadata=libtorch_lib={}", lib.display());

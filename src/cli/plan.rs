@@ -38,22 +38,22 @@ impl Plan {
         let (store, experiment) =
             (Store::open(&opened.store)?, coordinator::Experiment::prepare(opened.manifest)?);
         let gpu = if self.device == DeviceChoice::Cpu { None } else { DeviceChoice::Auto.gpu(0)? };
-        let has_bf16 = gpu.map_or(self.device == DeviceChoice::Cuda, |gpu| gpu.has_bf16());
-        let (auto, other, flag) = if has_bf16 {
-            (Precision::Bf16, Precision::Fp32, "cpu")
-        } else {
-            (Precision::Fp32, Precision::Bf16, "cuda")
-        };
+        let elsewhere = if self.device == DeviceChoice::Cuda { Precision::Bf16 } else { Precision::Fp32 };
+        let auto = gpu.map_or(elsewhere, |gpu| gpu.precision());
         let plan = experiment.plan(auto);
         experiment.check(&plan)?;
         experiment.check_models(&plan, &store)?;
         ResultsFolder::open(&opened.results, &experiment.manifest).check_names()?;
 
         let (done, mut warnings) = (store.count_finished(&plan), experiment.warnings());
-        if store.count_finished(&experiment.plan(other)) > done {
-            warnings.push(format!(
-                "more of these runs are done in another precision; see `plan --device {flag}`"
-            ));
+        for other in Precision::RESOLVED.into_iter().filter(|&other| other != auto) {
+            if store.count_finished(&experiment.plan(other)) > done {
+                let other = json!(other);
+                warnings.push(format!(
+                    "more of these runs are done in another precision; `--set precision={}` uses them",
+                    other.as_str().unwrap_or_default()
+                ));
+            }
         }
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         // `run` tries failed runs again, so they have lost no cut.

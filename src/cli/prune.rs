@@ -37,8 +37,8 @@ impl Prune {
         let mut own = Vec::new();
         if !forgotten.iter().any(|saved| saved.origin.as_ref() == Some(&origin)) {
             let experiment = Experiment::prepare(opened.manifest)?;
-            // Both precisions, as this may be a login node of a cluster with GPUs.
-            own.extend([Precision::Fp32, Precision::Bf16].map(|auto| experiment.plan(auto)));
+            // Every precision, as this may be a login node of a cluster with GPUs.
+            own.extend(Precision::RESOLVED.map(|auto| experiment.plan(auto)));
             // The runs of a model that cannot be read have no id, and would look unneeded.
             experiment.check_models(&own[0], &store)?;
         }

@@ -97,6 +97,20 @@ impl Group {
         }
     }
 
+    /// Sums this rank's equal slice of `values` over the ranks, in place: a reduce-scatter.
+    pub(super) fn sum_own_slice(&self, values: &mut [f32]) {
+        if let Some(link) = &self.link {
+            link.sum_own_slice(values);
+        }
+    }
+
+    /// Fills `bytes` with each rank's equal slice of them: an all-gather.
+    pub(super) fn share_slices(&self, bytes: &mut [u8]) {
+        if let Some(link) = &self.link {
+            link.share_slices(bytes);
+        }
+    }
+
     /// This rank's value if every rank succeeded, and otherwise the first rank's error for all.
     pub fn agree<T>(&self, result: Result<T>) -> Result<T> {
         if self.link.is_none() {

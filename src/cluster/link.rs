@@ -52,7 +52,7 @@ impl Link {
                 waited if waited < Duration::from_millis(2) => std::thread::yield_now(),
                 waited => std::thread::sleep((waited / 50).min(Duration::from_millis(20))),
             }
-            super::watchdog::beat();
+            super::heartbeat::beat();
         }
     }
 
@@ -104,5 +104,19 @@ impl Link {
             piece.clone_into(&mut copy);
             self.0.all_reduce_into(&copy[..], piece, SystemOperation::sum());
         }
+    }
+
+    pub fn sum_own_slice(&self, values: &mut [f32]) {
+        self.barrier();
+        let mut own = vec![0.0; values.len() / self.size()];
+        self.0.reduce_scatter_block_into(&*values, &mut own[..], SystemOperation::sum());
+        values[self.rank() * own.len()..][..own.len()].copy_from_slice(&own);
+    }
+
+    pub fn share_slices(&self, bytes: &mut [u8]) {
+        self.barrier();
+        let length = bytes.len() / self.size();
+        let own = bytes[self.rank() * length..][..length].to_vec();
+        self.0.all_gather_into(&own[..], bytes);
     }
 }

@@ -6,16 +6,20 @@
 mod cores;
 mod exchange;
 mod group;
+mod heartbeat;
 mod interrupt;
 mod launch;
 #[cfg_attr(not(feature = "mpi"), path = "no_link.rs")]
 mod link;
 mod place;
+mod shards;
 mod watchdog;
 
-pub use exchange::{Buckets, Exchange};
+pub use exchange::Exchange;
 pub use group::{Group, GroupError, host};
+pub use heartbeat::watched;
 pub use interrupt::Interrupt;
 pub use launch::{Reported, launch};
 pub use place::{DeviceChoice, Place, Seat};
-pub use watchdog::{Watchdog, watched};
+pub use shards::{Buckets, Shards};
+pub use watchdog::Watchdog;

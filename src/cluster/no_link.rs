@@ -52,6 +52,14 @@ impl Link {
         match self.0 {}
     }
 
+    pub fn sum_own_slice(&self, _: &mut [f32]) {
+        match self.0 {}
+    }
+
+    pub fn share_slices(&self, _: &mut [u8]) {
+        match self.0 {}
+    }
+
     pub fn sum(&self, _: &mut [f32]) {
         match self.0 {}
     }

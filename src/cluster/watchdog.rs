@@ -8,36 +8,18 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Group, host};
+use super::{Group, heartbeat, host};
 
 /// How many silent checks make a stall. Counting checks, not seconds, lets a scheduler suspend a whole job.
 const PATIENCE: u32 = 20;
 /// A rank that waits for a dead one finishes no batch either. This lets the dead one be named first.
 const OWN_PATIENCE: u32 = PATIENCE + 4;
-
-static BEATS: AtomicU64 = AtomicU64::new(0);
-static WATCHED: AtomicU64 = AtomicU64::new(0);
-
-/// A heartbeat: this rank is making progress, or waiting for another rank.
-pub(super) fn beat() {
-    BEATS.fetch_add(1, Relaxed);
-}
-
-/// Runs `work`, one batch's worth of computation, which should never take long.
-pub fn watched<T>(work: impl FnOnce() -> T) -> T {
-    beat();
-    WATCHED.fetch_add(1, Relaxed);
-    let value = work();
-    WATCHED.fetch_sub(1, Relaxed);
-    value
-}
 
 /// Watches until it is dropped.
 pub struct Watchdog {
@@ -58,7 +40,7 @@ impl Watchdog {
                 if stopped.recv_timeout(limit / PATIENCE) != Err(RecvTimeoutError::Timeout) {
                     return;
                 }
-                let beats = (WATCHED.load(Relaxed) > 0).then(|| BEATS.load(Relaxed));
+                let beats = heartbeat::beats();
                 let stalled = if own.count(beats) >= OWN_PATIENCE && beats.is_some() {
                     Some((rank, "has not finished a batch"))
                 } else if next != rank {

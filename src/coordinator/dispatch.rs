@@ -180,7 +180,9 @@ impl<'a> Dispatcher<'a> {
         let exchange = Exchange::new(self.world.subgroup(&order.ranks), self.worker.device)?;
         let trouble = self.attempt(&order.offer, &exchange)?;
         let was_asked_to_stop = self.worker.interrupt.requested_in(&exchange.group)?;
-        if exchange.group.leads() {
+        let leads = exchange.group.leads();
+        exchange.close()?;
+        if leads {
             let receipt = Receipt { number: order.number, trouble, was_asked_to_stop };
             self.files.hand_in(self.world.rank(), Some(&receipt))?;
         }

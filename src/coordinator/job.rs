@@ -171,15 +171,14 @@ fn sound_ranks(world: &Group, trial: Result<()>, width: usize) -> Result<Vec<usi
 
 /// The plan, once every rank has arrived at the same one from the files that it sees.
 fn agree_on_plan(world: &Group, experiment: &Experiment, place: &Place) -> Result<Plan> {
-    let has_bf16 = world.gather(place.gpu.as_ref().map(|gpu| gpu.has_bf16()))?;
-    let all_have_bf16 = has_bf16.iter().all(|has| *has == Some(true));
-    let plan = experiment.plan(if all_have_bf16 { Precision::Bf16 } else { Precision::Fp32 });
+    let fastest = world.gather(place.gpu.as_ref().map_or(Precision::Fp32, |gpu| gpu.precision()))?;
+    let plan = experiment.plan(fastest.into_iter().min().expect("there is a rank"));
     let digest = Digest::of(&plan);
     let leaders = world.lead(|| Ok(digest.clone()))?;
     world.agree((|| {
         ensure!(digest == leaders, "the manifest, data or models that it sees differ from rank 0's");
         let needs_bf16 = plan.runs.iter().any(|run| run.spec.settings.precision == Precision::Bf16);
-        let lacks_bf16 = needs_bf16 && has_bf16[world.rank()] == Some(false);
+        let lacks_bf16 = needs_bf16 && place.gpu.as_ref().is_some_and(|gpu| !gpu.has_bf16());
         ensure!(!lacks_bf16, "the manifest asks for bf16, which {} lacks", place.describe());
         Ok(())
     })())?;

@@ -8,7 +8,7 @@ use tch::{Device, Kind, Tensor};
 
 use super::cost::{Link, Rates};
 use crate::cluster::{Exchange, Group, Seat, watched};
-use crate::manifest::{Precision, Settings};
+use crate::manifest::Settings;
 use crate::model::{Compute, Sequence, Tagger};
 use crate::pretrained::Architecture;
 use crate::text::Tag;
@@ -36,8 +36,8 @@ pub fn device_rates(architecture: &Architecture, settings: &Settings, device: De
         out.iter_mut().enumerate().for_each(|(at, value)| *value = (at % 7) as f32 * 0.01 - 0.03);
         Ok(())
     };
-    let kind = if settings.precision == Precision::Bf16 { Kind::BFloat16 } else { Kind::Float };
-    let tagger = Tagger::new(&architecture, 3, Compute::new(device, kind), |_| true, fill)?;
+    let tagger =
+        Tagger::new(&architecture, 3, Compute::in_precision(device, settings.precision), |_| true, fill)?;
     let (weights, values) = (tagger.layout.matrices.len() as f64, tagger.layout.trainable() as f64);
     let (alone, settings) =
         (Exchange::new(Group::alone(), device)?, Settings { token_budget: None, ..settings.clone() });
@@ -104,6 +104,7 @@ fn link_rates(group: Group, device: Device) -> Result<Link> {
     };
     let (one, many) = (sum(1)?, sum(exchange.bucket_size)?);
     let value = (many - one).max(many / 2.0) / exchange.bucket_size as f64 / Link::sends(width);
+    exchange.close()?;
     Ok(Link { join, latency: one / (width as f64).log2(), value })
 }
 

@@ -219,6 +219,9 @@ impl<'a> Worker<'a> {
                 Some(loaded) => loaded,
                 none => none.insert(group.agree(load())?),
             };
+            if let Some(budget) = run.spec.settings.token_budget {
+                tagger.token_budget.update(|fitting| fitting.min(budget));
+            }
             let texts = Vec::from_iter(part.texts.iter().map(|&text| &encoding.texts[text]));
             let probabilities = word_probabilities(tagger, head, &texts, group)?;
             if group.leads() {

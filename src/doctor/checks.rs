@@ -1,14 +1,14 @@
 //! Each check gives its figures, or an error if they are out of bounds.
 
-use anyhow::{Result, ensure};
-use tch::{Device, Kind};
+use anyhow::{Context, Result, ensure};
+use tch::{Device, Kind, Tensor};
 
 use super::toy::{self, TAGS, Toy};
 use crate::cluster::{Exchange, Group};
-use crate::model::{Compute, Layout};
+use crate::model::{Compute, Layout, Tagger};
 use crate::pretrained::{Dropout, Family, Module, Parameter};
 use crate::text::Tag;
-use crate::torch::host;
+use crate::torch::{self, host};
 use crate::train::{StepOptions, Stepper};
 
 fn alone() -> Result<Exchange> {
@@ -31,34 +31,32 @@ fn within(what: &str, found: &[f32], expected: &[f32], tolerance: f32) -> Result
     Ok(error)
 }
 
-/// The largest relative error of any parameter's gradient on one batch.
-fn compare_gradients(
-    found: &mut Stepper,
-    expected: &mut Stepper,
-    batch: usize,
-    tolerance: f32,
-) -> Result<f32> {
-    let texts = toy::texts(batch);
-    found.find_gradients(batch, &toy::labelled(&texts))?;
-    expected.find_gradients(batch, &toy::labelled(&texts))?;
-    found.tagger.architecture.parameters(TAGS).into_iter().try_fold(0.0, |worst: f32, (parameter, _)| {
-        let of = |stepper: &Stepper| stepper.tagger.extract(&stepper.gradients.values()?, parameter);
-        let what = format!("the gradient of {parameter:?} is");
-        Ok(worst.max(within(&what, &of(found)?, &of(expected)?, tolerance)?))
+/// The largest relative error of any parameter's part of two flat buffers.
+fn compare(what: &str, tagger: &Tagger, [found, expected]: [Tensor; 2], tolerance: f32) -> Result<f32> {
+    tagger.architecture.parameters(TAGS).into_iter().try_fold(0.0, |worst: f32, (parameter, _)| {
+        let (found, expected) = (tagger.extract(&found, parameter)?, tagger.extract(&expected, parameter)?);
+        Ok(worst.max(within(&format!("the {what} of {parameter:?} is"), &found, &expected, tolerance)?))
     })
+}
+
+/// The gradients of the first batch. Collective.
+fn gradients(stepper: &mut Stepper) -> Result<Tensor> {
+    stepper.find_gradients(0, &toy::labelled(&toy::texts(0)))?;
+    stepper.gather_gradients()
 }
 
 pub fn equals_the_cpu(compute: Compute) -> Result<String> {
     let (exchange, texts) = (alone()?, toy::texts(0));
-    let (mut logits, mut gradients) = (0.0_f32, 0.0_f32);
+    let (mut logits, mut worst) = (0.0_f32, 0.0_f32);
     for family in [Family::Bert, Family::MegatronBert] {
         let stepper = |compute| Toy { family, ..Toy::new(compute) }.stepper(1, &exchange);
         let (mut found, mut expected) = (stepper(compute)?, stepper(Compute::new(Device::Cpu, Kind::Float))?);
         let of = |stepper: &Stepper| toy::logits(&stepper.tagger, &toy::labelled(&texts));
         logits = logits.max(within("logits are", &of(&found)?, &of(&expected)?, tolerance(compute))?);
-        gradients = gradients.max(compare_gradients(&mut found, &mut expected, 0, tolerance(compute))?);
+        let both = [gradients(&mut found)?, gradients(&mut expected)?];
+        worst = worst.max(compare("gradient", &found.tagger, both, tolerance(compute))?);
     }
-    Ok(format!("logits within {logits:.0e}, gradients within {gradients:.0e}"))
+    Ok(format!("logits within {logits:.0e}, gradients within {worst:.0e}"))
 }
 
 /// With the masks held, the loss must change along the gradient as the gradient says. It does not
@@ -72,8 +70,7 @@ pub fn dropout_gradient(compute: Compute) -> Result<String> {
         for parameter in [Module::Qkv(1), Module::Words].map(Parameter::Weight) {
             let mut stepper = Toy { family, dropout, ..Toy::new(compute) }.stepper(1, &exchange)?;
             let range = stepper.tagger.layout.range(parameter)?;
-            stepper.find_gradients(0, &toy::labelled(&texts))?;
-            let gradient = Layout::part(stepper.gradients.with_loss(), range.clone())?;
+            let gradient = Layout::part(&gradients(&mut stepper)?, range.clone())?;
             let slope = gradient.f_norm()?.f_double_value(&[])?;
             let direction = gradient.f_div_scalar(slope)?;
             let mut loss_after_moving = |distance: f64| {
@@ -136,14 +133,59 @@ pub fn graphs_equal_eager(compute: Compute) -> Result<String> {
     Ok(format!("losses of {STEPS} steps within {error:.0e}"))
 }
 
-/// Collective.
+/// A step whose gradients overflow must change no weight, and must not count as one of Adam's steps.
+pub fn overflow_skips_the_step(compute: Compute) -> Result<String> {
+    const TOO_LARGE: f64 = 1e12;
+    let (exchange, texts) = (alone()?, toy::texts(0));
+    let mut stepper = Toy::new(compute).stepper(1000, &exchange)?;
+    let mut scale = stepper.gradients.scale.as_ref().context("there is no loss scale")?.shallow_clone();
+    let (usual, before) = (scale.f_double_value(&[0])?, stepper.tagger.master().f_add_scalar(0.0)?);
+    let mut largest_move = |step, factor: f64| {
+        let _ = scale.f_fill_(factor)?;
+        let _ = stepper.step(step, &toy::labelled(&texts))?;
+        let moved = stepper.tagger.master().f_sub(&before)?.f_abs()?.f_max()?;
+        anyhow::Ok((moved.f_double_value(&[])?, scale.f_double_value(&[0])? / factor))
+    };
+    let (moved, change) = largest_move(0, TOO_LARGE)?;
+    ensure!(moved == 0.0 && (change - 0.5).abs() < 1e-6, "weights moved {moved}, and the scale × {change}");
+    // Adam's first step moves weights by the learning rate.
+    let (moved, rate) = (largest_move(1, usual)?.0, toy::learning_rates(1000).at(1));
+    within("the next step is", &[moved as f32], &[rate as f32], 0.02)?;
+    Ok("no weight moves, and the scale halves".to_owned())
+}
+
+/// A retry in smaller parts depends on knowing the error by its text.
+pub fn out_of_memory_is_recognised(compute: Compute) -> Result<String> {
+    let error = Tensor::f_empty([1 << 55], (Kind::Float, compute.device)).err().context("128 PiB fitted")?;
+    let error = anyhow::Error::from(error);
+    ensure!(torch::is_out_of_memory(&error), "it reads: {error}");
+    Ok("recognised".to_owned())
+}
+
+/// Each rank updates only its slices, so a slice that goes astray shows in the weights. Collective.
 pub fn group_equals_one_rank(compute: Compute, group: &Exchange) -> Result<String> {
+    const STEPS: usize = 3;
+    let train = |exchange| {
+        let mut stepper = Toy::new(compute).stepper(STEPS, exchange)?;
+        let (first, before) = (gradients(&mut stepper)?, stepper.tagger.master().f_add_scalar(0.0)?);
+        for step in 0..STEPS {
+            let _ = stepper.step(step, &toy::labelled(&toy::texts(step)))?;
+        }
+        stepper.gather_state()?;
+        let moment = stepper.optimiser.moments()[0].shallow_clone();
+        let moved = host::download(&stepper.tagger.master().f_sub(&before)?)?;
+        anyhow::Ok((stepper.tagger, first, moment, moved))
+    };
     let one = alone()?;
-    let (mut found, mut expected) =
-        (Toy::new(compute).stepper(1, group)?, Toy::new(compute).stepper(1, &one)?);
-    // Agreeing also keeps each rank's communicator open until all have their sums.
-    let error = group.group.agree(compare_gradients(&mut found, &mut expected, 0, tolerance(compute)))?;
-    Ok(format!("gradients within {error:.0e} of one rank's"))
+    let (found, expected) = (train(group)?, train(&one)?);
+    group.group.agree((|| {
+        let gradients = compare("gradient", &found.0, [found.1, expected.1], tolerance(compute))?;
+        // Adam turns a gradient that is only rounding error into a whole step.
+        let loose = if compute.kind == Kind::Float { 2e-2 } else { 0.2 };
+        compare("first moment", &found.0, [found.2, expected.2], loose)?;
+        let updates = within("the updates are", &found.3, &expected.3, loose)?;
+        Ok(format!("gradients within {gradients:.0e} of one rank's, {STEPS} updates within {updates:.0e}"))
+    })())
 }
 
 #[cfg(test)]

@@ -9,8 +9,9 @@ mod toy;
 use anyhow::Result;
 use tch::Kind;
 
-use crate::cluster::{Exchange, Group, Place};
+use crate::cluster::{Exchange, Group, GroupError, Place};
 use crate::model::{Compute, Kernels};
+use crate::torch;
 
 /// What one check found on one rank.
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -27,9 +28,17 @@ impl Finding {
     }
 }
 
+fn precision(compute: Compute) -> &'static str {
+    match compute.kind {
+        Kind::Half => "fp16",
+        Kind::BFloat16 => "bf16",
+        _ => "fp32",
+    }
+}
+
 /// Runs every check on this rank's device. Collective.
 ///
-/// A group that cannot form is an error, as the other ranks may be waiting inside NCCL.
+/// A rank that fails alone in a group is an error, as the other ranks may be waiting inside NCCL.
 pub fn examine(world: &Group, place: &Place) -> Result<Vec<Finding>> {
     let fp32 = Compute::new(place.device(), Kind::Float);
     let mut computes = vec![fp32];
@@ -39,10 +48,11 @@ pub fn examine(world: &Group, place: &Place) -> Result<Vec<Finding>> {
     if place.gpu.as_ref().is_none_or(|gpu| gpu.has_bf16()) {
         computes.push(Compute::new(place.device(), Kind::BFloat16));
     }
+    let fp16 = Compute::new(place.device(), Kind::Half);
+    computes.push(fp16);
     let check = |compute: Compute, name: &str, check: fn(Compute) -> Result<String>| {
-        let precision = if compute.kind == Kind::Float { "fp32" } else { "bf16" };
         let kernels = format!("{:?}", compute.kernels).to_lowercase();
-        Finding::of(format!("{precision}, {kernels} kernels: {name}"), check(compute))
+        Finding::of(format!("{}, {kernels} kernels: {name}", precision(compute)), check(compute))
     };
     let mut findings = Vec::new();
     for &compute in &computes {
@@ -52,16 +62,23 @@ pub fn examine(world: &Group, place: &Place) -> Result<Vec<Finding>> {
         findings.push(check(compute, "dropout's gradient", checks::dropout_gradient));
         findings.push(check(compute, "learns a toy task", checks::learns));
     }
+    findings.push(check(fp16, "an overflow skips the step", checks::overflow_skips_the_step));
+    findings.push(Finding::of("running out of memory".to_owned(), checks::out_of_memory_is_recognised(fp32)));
     if world.size() > 1 {
         let mut exchange = Exchange::new(world.split(world.size()), place.device())?;
         // Small enough that the toy's first buckets are summed while its backward pass goes on.
         exchange.bucket_size = 1 << 13;
-        let name = format!(
-            "{} all-reduce over {} ranks",
-            if place.gpu.is_some() { "NCCL" } else { "MPI" },
-            world.size()
-        );
-        findings.push(Finding::of(name, checks::group_equals_one_rank(fp32, &exchange)));
+        let library = if torch::has_gpu_libraries(place.device()) { "NCCL" } else { "MPI" };
+        // Ranks may differ in whether they have bf16.
+        for compute in [fp32, fp16] {
+            let name =
+                format!("{}, sharded steps by {library} over {} ranks", precision(compute), world.size());
+            match checks::group_equals_one_rank(compute, &exchange) {
+                Err(error) if !error.is::<GroupError>() => return Err(error.context(name)),
+                result => findings.push(Finding::of(name, result)),
+            }
+        }
+        exchange.close()?;
     }
     // A failed capture leaves CUDA unusable, so these come last.
     let name = if place.gpu.is_some() {

@@ -7,6 +7,7 @@ use crate::cluster::Exchange;
 use crate::digest::stream;
 use crate::manifest::{Recipe, Settings};
 use crate::model::{Batch, Compute, Sequence, Tagger};
+use crate::optim::LearningRates;
 use crate::pretrained::{Activation, Architecture, Dropout, Family, Module, Parameter};
 use crate::text::Tag;
 use crate::torch::host;
@@ -57,10 +58,16 @@ impl Toy {
             Ok(())
         };
         let tagger = Tagger::new(&architecture, TAGS, self.compute, |_| true, fill)?;
-        let settings =
-            Settings { learning_rate: 5e-3.into(), token_budget: Some(256), ..Recipe::Default.settings() };
-        Stepper::new(tagger, &settings, steps, exchange, self.options)
+        Stepper::new(tagger, &settings(), steps, exchange, self.options)
     }
+}
+
+fn settings() -> Settings {
+    Settings { learning_rate: 5e-3.into(), token_budget: Some(256), ..Recipe::Default.settings() }
+}
+
+pub fn learning_rates(steps: usize) -> LearningRates {
+    LearningRates::new(&settings(), steps)
 }
 
 /// Random texts of 1 to 70 subtokens.

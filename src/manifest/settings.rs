@@ -389,15 +389,22 @@ pub enum ChosenOn {
 }
 
 /// The arithmetic of training.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Precision {
-    /// bf16 on GPUs that have it, otherwise fp32.
+    /// bf16 on GPUs that have it, fp16 on Volta and Turing GPUs, otherwise fp32.
     Auto,
     /// 32-bit floats.
     Fp32,
+    /// float16 over fp32 master weights, with loss scaling.
+    Fp16,
     /// bfloat16 over fp32 master weights.
     Bf16,
+}
+
+impl Precision {
+    /// What `auto` can mean, in order: a device that suits one also computes in those before it.
+    pub const RESOLVED: [Self; 3] = [Self::Fp32, Self::Fp16, Self::Bf16];
 }
 
 /// How texts are dealt to folds.

@@ -79,8 +79,8 @@ impl Batch {
         let subtokens = self.ids.len().next_multiple_of(step(self.ids.len(), 64));
         let (sequences, longest) = (self.lengths.len(), self.longest());
         match kernels {
-            // Only this kernel computes on padding, so its sizes are rounded more finely.
-            Kernels::Portable => self.shape(
+            // Only these kernels compute on padding, so their sizes are rounded more finely.
+            Kernels::Portable | Kernels::Efficient => self.shape(
                 subtokens,
                 longest.next_multiple_of(step(longest, 32)),
                 step(sequences, 2),
@@ -199,12 +199,24 @@ pub fn cut_to_budget<T>(sequences: &[T], length: impl Fn(&T) -> usize, budget: u
     batches
 }
 
+/// Half of the most that `budget` takes at once, unless it already takes one sequence at a time.
+pub fn smaller_budget<T>(sequences: &[T], length: impl Fn(&T) -> usize, budget: usize) -> Option<usize> {
+    let parts = cut_to_budget(sequences, &length, budget).into_iter().filter(|part| part.len() > 1);
+    parts.map(|part| part.iter().map(&length).sum::<usize>() / 2).max()
+}
+
 #[cfg(test)]
 mod tests {
     use itertools::Itertools;
     use rand::Rng;
 
     use super::*;
+
+    #[test]
+    fn the_budget_halves_until_sequences_go_one_at_a_time() {
+        let smaller = |&budget: &usize| smaller_budget(&[100, 60, 20, 20], |&length| length, budget);
+        assert_eq!(std::iter::successors(Some(8192), smaller).collect_vec(), [8192, 100, 50, 20]);
+    }
 
     #[test]
     fn batches_of_tweets_fill_a_few_buckets_well() {

@@ -2,6 +2,9 @@
 
 use tch::{Device, Kind};
 
+use crate::manifest::Precision;
+use crate::torch::has_gpu_libraries;
+
 /// The kernels for attention and dropout. Everything else is the same on every device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kernels {
@@ -9,6 +12,8 @@ pub enum Kernels {
     Native,
     /// Flash attention, for bf16 on a GPU.
     Flash,
+    /// Memory-efficient attention, for fp16 on a GPU.
+    Efficient,
     /// Plain libtorch operators, which run anywhere.
     Portable,
 }
@@ -26,10 +31,20 @@ impl Compute {
     pub fn new(device: Device, kind: Kind) -> Self {
         let kernels = match (device, kind) {
             (Device::Cpu, Kind::Float) => Kernels::Native,
-            (Device::Cuda(_), Kind::BFloat16) => Kernels::Flash,
+            (_, Kind::BFloat16) if has_gpu_libraries(device) => Kernels::Flash,
+            (_, Kind::Half) if has_gpu_libraries(device) => Kernels::Efficient,
             _ => Kernels::Portable,
         };
         Self { device, kind, kernels }
+    }
+
+    pub fn in_precision(device: Device, precision: Precision) -> Self {
+        let kind = match precision {
+            Precision::Auto | Precision::Fp32 => Kind::Float,
+            Precision::Fp16 => Kind::Half,
+            Precision::Bf16 => Kind::BFloat16,
+        };
+        Self::new(device, kind)
     }
 
     /// How many subtokens to take at once: enough to fill a GPU, or few enough for a CPU's caches.

@@ -1,5 +1,7 @@
 //! The loss, and the buffer that its gradients go to.
 
+use std::cell::OnceCell;
+
 use anyhow::Result;
 use foldhash::HashMap;
 use tch::{Kind, Tensor};
@@ -12,13 +14,36 @@ use crate::pretrained::Parameter;
 pub struct Gradients {
     flat: Tensor,
     pub(super) views: HashMap<Parameter, Tensor>,
+    /// In fp16, one value that multiplies the gradients so that they do not underflow. It spares the loss.
+    pub scale: Option<Tensor>,
+    /// Where in `flat` each value given to `add_norms` goes.
+    norm_places: OnceCell<Tensor>,
 }
 
 impl Gradients {
     pub fn new(tagger: &Tagger) -> Result<Self> {
         let length = tagger.layout.trainable();
-        let flat = Tensor::f_zeros([length as i64 + 1], (Kind::Float, tagger.compute.device))?;
-        Ok(Self { views: tagger.layout.views(&flat, length)?, flat })
+        let options = (Kind::Float, tagger.compute.device);
+        let flat = Tensor::f_zeros([length as i64 + 1], options)?;
+        let scale = (tagger.compute.kind == Kind::Half).then(|| Tensor::f_ones([1], options)).transpose()?;
+        Ok(Self { views: tagger.layout.views(&flat, length)?, flat, scale, norm_places: OnceCell::new() })
+    }
+
+    /// Adds the gradients of all LayerNorms, which every pass must give in one order.
+    pub(super) fn add_norms(&self, layout: &Layout, norms: &[(Parameter, Tensor)]) -> Result<()> {
+        let places = match self.norm_places.get() {
+            Some(places) => places,
+            None => {
+                let ranges: Vec<_> =
+                    norms.iter().map(|(norm, _)| layout.range(*norm)).collect::<Result<_>>()?;
+                let places = Vec::from_iter(ranges.into_iter().flatten().map(|place| place as i64));
+                let places = Tensor::f_from_slice(&places)?.f_to_device(self.flat.device())?;
+                self.norm_places.get_or_init(|| places)
+            }
+        };
+        let values = Tensor::f_cat(&Vec::from_iter(norms.iter().map(|(_, gradient)| gradient)), 0)?;
+        let _ = self.flat.shallow_clone().f_index_add_(0, places, &values.f_to_kind(Kind::Float)?)?;
+        Ok(())
     }
 
     /// The gradients and then the loss.

@@ -14,7 +14,7 @@ mod operations;
 mod pass;
 mod tagger;
 
-pub use batch::{Batch, Inputs, Sequence, Shape, cut_to_budget};
+pub use batch::{Batch, Inputs, Sequence, Shape, cut_to_budget, smaller_budget};
 pub use compute::{Compute, Kernels};
 pub use dropout::DropoutMasks;
 pub use gradients::Gradients;

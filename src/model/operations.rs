@@ -38,19 +38,24 @@ impl Pass<'_> {
     pub fn linear(&mut self, module: Module, input: Tensor) -> Result<Tensor> {
         let weight = self.tagger.weight(module);
         let output = ops::linear(&input, weight, self.tagger.parameter(Bias(module)))?;
+        // If the input is the residual too, the product adds to the residual's gradient, which saves a launch.
+        // In fp32 the two stay apart, so that runs on a CPU keep their rounding.
+        let is_residual =
+            self.residual.as_ref().is_some_and(|residual| residual.data_ptr() == input.data_ptr());
+        let joins_residual = is_residual && input.numel() > 0 && input.kind() != Kind::Float;
         self.record(move |backward, grad_output| {
-            let mut grad_weight = backward.gradient(Weight(module)).context("a weight has no gradient")?;
-            if input.kind() == Kind::Float {
-                ops::matmul_into(&grad_weight, &grad_output.f_tr()?, &input, backward.accumulate)?;
-            } else if backward.accumulate {
-                let _ = grad_weight.f_add_(&ops::matmul(&grad_output.f_tr()?, &input)?)?;
-            } else {
-                grad_weight.f_copy_(&ops::matmul(&grad_output.f_tr()?, &input)?)?;
-            }
+            let grad_weight = backward.gradient(Weight(module)).context("a weight has no gradient")?;
+            ops::matmul_into(&grad_weight, &grad_output.f_tr()?, &input, backward.accumulate)?;
             if let Some(mut grad_bias) = backward.gradient(Bias(module)) {
-                let _ = grad_bias.f_add_(&column_sums(&grad_output)?)?;
+                let _ = match backward.accumulate {
+                    true => grad_bias.f_add_(&column_sums(&grad_output)?)?,
+                    false => grad_output.f_sum_intlist_out(&grad_bias, 0, false, Kind::Float)?,
+                };
             }
-            ops::matmul(&grad_output, weight)
+            match backward.grad_residual.take_if(|_| joins_residual) {
+                Some(sum) => ops::matmul_into(&sum, &grad_output, weight, true).map(|()| sum),
+                None => ops::matmul(&grad_output, weight),
+            }
         });
         Ok(output)
     }
@@ -92,9 +97,8 @@ impl Pass<'_> {
         self.record(move |backward, grad_output| {
             let [grad_input, grad_weight, grad_bias] =
                 ops::layer_norm_backward(&grad_output, &input, [&mean, &rstd], weight, bias)?;
-            for (parameter, grad) in [(Weight(module), grad_weight), (Bias(module), grad_bias)] {
-                let _ = backward.gradient(parameter).map(|mut sum| sum.f_add_(&grad)).transpose()?;
-            }
+            backward.norm_gradients.push((Weight(module), grad_weight));
+            backward.norm_gradients.extend(bias.map(|_| (Bias(module), grad_bias)));
             Ok(grad_input)
         });
         Ok(output)

@@ -24,9 +24,11 @@ type TapeEntry<'a> = Box<dyn FnOnce(&mut Backward, Tensor) -> Result<Tensor> + '
 
 pub(super) struct Backward<'a> {
     gradients: &'a Gradients,
-    /// Whether matrices' gradients are added to, not overwritten. All others are always added to.
+    /// Whether linear layers' gradients are added to, not overwritten. All others are always added to.
     pub accumulate: bool,
     pub grad_residual: Option<Tensor>,
+    /// These are stored together when the pass ends, as each is too small to be worth a launch.
+    pub norm_gradients: Vec<(Parameter, Tensor)>,
     finished: &'a mut dyn FnMut(usize) -> Result<()>,
 }
 
@@ -62,7 +64,7 @@ impl Tagger {
     /// fp32 logits for each subtoken that has a label, with dropout off.
     pub fn logits(&self, batch: &Batch) -> Result<Tensor> {
         let (inputs, masks) = (Inputs::of(self, batch, 1)?, &mut DropoutMasks::off());
-        let (attention, inputs) = (&Attention::new(self, &inputs)?, &inputs.tensors()?);
+        let (attention, inputs) = (&Attention::new(self, &inputs, masks)?, &inputs.tensors()?);
         let mut pass = Pass { tagger: self, inputs, attention, masks, residual: None, tape: None };
         Ok(pass.forward()?.f_narrow(0, 0, batch.rows() as i64)?)
     }
@@ -78,16 +80,21 @@ impl Tagger {
         accumulate: bool,
         finished: &mut dyn FnMut(usize) -> Result<()>,
     ) -> Result<()> {
-        let (attention, inputs) = (&Attention::new(self, inputs)?, &inputs.tensors()?);
+        let (attention, inputs) = (&Attention::new(self, inputs, masks)?, &inputs.tensors()?);
         let mut pass =
             Pass { tagger: self, inputs, attention, masks, residual: None, tape: Some(Vec::new()) };
-        let (loss, grad_logits) = cross_entropy(&pass.forward()?, inputs)?;
+        let (loss, mut grad_logits) = cross_entropy(&pass.forward()?, inputs)?;
+        if let Some(scale) = &gradients.scale {
+            grad_logits = grad_logits.f_mul_(scale)?;
+        }
         if !accumulate {
             let _ = gradients.with_loss().f_slice(0, self.layout.matrices.end as i64, None, 1)?.f_zero_()?;
         }
         let _ = gradients.loss()?.f_add_(&loss)?;
-        let mut backward = Backward { gradients, accumulate, grad_residual: None, finished };
+        let mut backward =
+            Backward { gradients, accumulate, grad_residual: None, norm_gradients: Vec::new(), finished };
         let mut tape = pass.tape.into_iter().flatten().rev();
-        tape.try_fold(grad_logits, |grad, entry| entry(&mut backward, grad)).map(drop)
+        let _ = tape.try_fold(grad_logits, |grad, entry| entry(&mut backward, grad))?;
+        gradients.add_norms(&self.layout, &backward.norm_gradients)
     }
 }

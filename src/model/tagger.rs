@@ -1,5 +1,8 @@
 //! A tagger's weights: fp32 masters in one buffer, and beside them the copy that compute reads.
 
+use std::cell::Cell;
+use std::ops::Range;
+
 use anyhow::Result;
 use foldhash::HashMap;
 use itertools::Itertools;
@@ -7,13 +10,15 @@ use tch::{Device, Kind, Tensor};
 
 use super::{Compute, Kernels, Layout};
 use crate::pretrained::{Architecture, Module, Parameter};
-use crate::torch::host;
+use crate::torch::{self, host, ops};
 
 /// An encoder and its head.
 pub struct Tagger {
     pub architecture: Architecture,
     pub compute: Compute,
     pub layout: Layout,
+    /// The most subtokens that prediction takes at once. It falls if memory runs out.
+    pub token_budget: Cell<usize>,
     master: Tensor,
     /// Matrices and vectors in the precision of `compute`, unless that is fp32.
     rounded: Option<Tensor>,
@@ -35,7 +40,11 @@ impl Tagger {
     ) -> Result<Self> {
         let width = architecture.width;
         let head_width = width / architecture.heads;
-        if compute.kernels == Kernels::Flash && (!head_width.is_multiple_of(8) || head_width > 128) {
+        if torch::has_gpu_libraries(compute.device) {
+            ops::forbid_tf32()?;
+        }
+        let is_fused = matches!(compute.kernels, Kernels::Flash | Kernels::Efficient);
+        if is_fused && (!head_width.is_multiple_of(8) || head_width > 128) {
             compute.kernels = Kernels::Portable;
         }
         let (read, unread): (Vec<usize>, Vec<usize>) =
@@ -61,7 +70,8 @@ impl Tagger {
             views.extend(layout.views(&copy, layout.vectors.end)?);
             rounded = Some(copy);
         }
-        Ok(Self { architecture: architecture.clone(), compute, layout, master, rounded, views, word_rows })
+        let (architecture, token_budget) = (architecture.clone(), compute.token_budget().into());
+        Ok(Self { architecture, compute, layout, token_budget, master, rounded, views, word_rows })
     }
 
     /// All weights, flat. Call [`Self::refresh`] after changing them.
@@ -69,10 +79,21 @@ impl Tagger {
         &self.master
     }
 
+    /// The flat weights whose matrices the passes read, in the precision of `compute`.
+    pub fn working(&self) -> &Tensor {
+        self.rounded.as_ref().unwrap_or(&self.master)
+    }
+
     /// Rounds the master weights to the precision of `compute` again.
     pub fn refresh(&self) -> Result<()> {
+        self.refresh_part(0..self.layout.vectors.end)
+    }
+
+    /// As [`Self::refresh`], where only `range` has changed.
+    pub fn refresh_part(&self, range: Range<usize>) -> Result<()> {
+        let range = range.start..range.end.min(self.layout.vectors.end);
         if let Some(rounded) = &self.rounded {
-            rounded.shallow_clone().f_copy_(&Layout::part(&self.master, 0..self.layout.vectors.end)?)?;
+            Layout::part(rounded, range.clone())?.f_copy_(&Layout::part(&self.master, range)?)?;
         }
         Ok(())
     }

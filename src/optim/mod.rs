@@ -1,6 +1,7 @@
-//! AdamW over flat buffers, with clipping, and the learning-rate schedule.
+//! AdamW over flat buffers, with clipping and loss scaling, and the learning-rate schedule.
 
 mod adamw;
+mod scale;
 mod schedule;
 
 pub use adamw::Optimiser;

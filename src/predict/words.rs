@@ -5,9 +5,9 @@ use tch::Tensor;
 
 use super::Head;
 use crate::cluster::{Group, GroupError, watched};
-use crate::model::{Batch, Sequence, Tagger, cut_to_budget};
+use crate::model::{Batch, Sequence, Tagger, cut_to_budget, smaller_budget};
 use crate::text::{EncodedText, Role, Tag, Window, WordProbabilities};
-use crate::torch::host;
+use crate::torch::{self, host};
 
 /// Batches that a GPU may run ahead of the host's reading of their results.
 const IN_FLIGHT: usize = 16;
@@ -28,7 +28,8 @@ pub fn word_probabilities(
         result.bounds.push(result.words.len().try_into()?);
     }
     windows.sort_by_key(|(_, window)| window.ids.len());
-    let batches = cut_to_budget(&windows, |(_, window)| window.ids.len(), tagger.compute.token_budget());
+    // Ranks must cut alike, so this is not the budget that one of them may have lowered.
+    let batches = cut_to_budget(&windows, length, tagger.compute.token_budget());
     let own: Vec<_> = batches.into_iter().skip(group.rank()).step_by(group.size()).collect();
 
     // Each word is written by one rank and zero on the others, so their sum is exact.
@@ -36,7 +37,7 @@ pub fn word_probabilities(
     result.values = vec![0.0; result.words.len() * width];
     for batches in own.chunks(IN_FLIGHT) {
         let queued: Vec<Tensor> =
-            batches.iter().map(|batch| watched(|| first_subtokens(tagger, batch))).collect::<Result<_>>()?;
+            batches.iter().map(|batch| within_memory(tagger, batch)).collect::<Result<_>>()?;
         let outputs = watched(|| host::download(&Tensor::f_cat(&queued, 0)?))?;
         let words = batches.iter().copied().flatten().flat_map(|(before, window)| {
             window.roles.iter().filter_map(move |role| {
@@ -59,6 +60,27 @@ pub fn word_probabilities(
         word[Tag::OUTSIDE.index()] = 1.0;
     }
     Ok(result)
+}
+
+fn length((_, window): &(usize, &Window)) -> usize {
+    window.ids.len()
+}
+
+/// [`first_subtokens`] in parts that fit the tagger's budget, which it lowers until they fit the device.
+fn within_memory(tagger: &Tagger, windows: &[(usize, &Window)]) -> Result<Tensor> {
+    loop {
+        let budget = tagger.token_budget.get();
+        let parts = cut_to_budget(windows, length, budget).into_iter();
+        let outputs: Result<Vec<_>> = parts.map(|part| watched(|| first_subtokens(tagger, part))).collect();
+        match (outputs, smaller_budget(windows, length, budget)) {
+            (Err(error), Some(smaller)) if torch::is_out_of_memory(&error) => {
+                tracing::warn!("out of memory; predicting {smaller} subtokens at a time");
+                tagger.token_budget.set(smaller);
+                torch::cuda::release_memory(tagger.compute.device)?;
+            }
+            (outputs, _) => return Ok(Tensor::f_cat(&outputs?, 0)?),
+        }
+    }
 }
 
 fn first_subtokens(tagger: &Tagger, windows: &[(usize, &Window)]) -> Result<Tensor> {

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use tch::{Device, Kind, Tensor};
 
 use super::check;
+use crate::manifest::Precision;
 
 type Handle = *mut c_void;
 
@@ -65,6 +66,15 @@ impl Gpu {
         self.generation >= 8
     }
 
+    /// The fastest precision for training. Tensor cores for fp16 came with Volta.
+    pub fn precision(&self) -> Precision {
+        match self.generation {
+            _ if self.has_bf16() => Precision::Bf16,
+            7 => Precision::Fp16,
+            _ => Precision::Fp32,
+        }
+    }
+
     /// Makes this the calling thread's GPU, on a stream of its own: the default stream cannot be
     /// captured into graphs.
     pub fn select(&self) -> Result<()> {
@@ -81,7 +91,11 @@ impl Gpu {
 }
 
 /// Returns to the GPU the memory that libtorch holds for reuse, that of dropped graphs included.
-pub fn empty_cache() -> Result<()> {
+pub fn release_memory(device: Device) -> Result<()> {
+    if device.is_cuda() { empty_cache() } else { Ok(()) }
+}
+
+fn empty_cache() -> Result<()> {
     // SAFETY: the binding takes nothing.
     unsafe { check(medspan_cuda_empty_cache()) }
 }

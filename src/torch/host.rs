@@ -29,6 +29,15 @@ pub fn floats_mut(tensor: &mut Tensor) -> Result<&mut [f32]> {
     Ok(unsafe { &mut *memory(tensor)? })
 }
 
+/// As [`floats_mut`], for a tensor of floats of any width.
+pub fn bytes_mut(tensor: &mut Tensor) -> Result<&mut [u8]> {
+    let usable = tensor.device() == Device::Cpu && tensor.is_contiguous() && tensor.is_floating_point();
+    ensure!(usable && tensor.numel() > 0, "expected a contiguous CPU tensor of floats");
+    let length = tensor.numel() * tensor.kind().elt_size_in_bytes();
+    // SAFETY: as in `floats_mut`. Any bytes make valid floats.
+    Ok(unsafe { std::slice::from_raw_parts_mut(tensor.data_ptr().cast(), length) })
+}
+
 fn memory(tensor: &Tensor) -> Result<*mut [f32]> {
     let found = (tensor.device(), tensor.kind(), tensor.is_contiguous());
     ensure!(

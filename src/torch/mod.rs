@@ -11,10 +11,12 @@ pub mod host;
 pub mod nccl;
 pub mod ops;
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::LazyLock;
 
 use anyhow::{Result, bail};
 pub use faults::{is_device_fault, is_out_of_memory};
+use tch::Device;
 
 /// Turns what a binding returned into a result.
 ///
@@ -32,4 +34,17 @@ unsafe fn check(message: *mut c_char) -> Result<()> {
         text
     };
     bail!("{text}")
+}
+
+/// The address of something that a loaded library exports.
+fn symbol(name: &CStr) -> Option<*mut c_void> {
+    // SAFETY: the name is a C string.
+    Some(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }).filter(|address| !address.is_null())
+}
+
+/// Whether NCCL and libtorch's GPU-only operators work on `device`. They do on a CPU only where tests
+/// have preloaded the stand-ins of `tests/cluster/stand_ins`.
+pub fn has_gpu_libraries(device: Device) -> bool {
+    static STAND_INS: LazyLock<bool> = LazyLock::new(|| symbol(c"medspan_stand_ins").is_some());
+    device.is_cuda() || *STAND_INS
 }

@@ -1,13 +1,14 @@
 //! libtorch operators that tch has no binding for.
 
 use std::ffi::{CStr, c_char, c_void};
+use std::ops::Range;
 use std::ptr;
 use std::sync::LazyLock;
 
 use anyhow::Result;
 use tch::{Device, Kind, Tensor};
 
-use super::check;
+use super::{check, has_gpu_libraries};
 
 type In = *const c_void;
 type Out = *mut *mut c_void;
@@ -28,16 +29,28 @@ unsafe extern "C" {
         algorithm: *const c_char,
     ) -> *mut c_char;
     fn medspan_copy_async(to: In, from: In) -> *mut c_char;
+    fn medspan_forbid_tf32() -> *mut c_char;
     fn medspan_adamw(
-        weights: In,
-        gradients: In,
-        moments: &[In; 2],
+        buffers: &[In; 4],
+        ranges: *const [i64; 2],
+        count: usize,
         step: In,
         rate: In,
         betas: &[f64; 2],
         decay: f64,
         epsilon: f64,
         divisor: In,
+        skip: In,
+    ) -> *mut c_char;
+    fn medspan_efficient_attention(
+        out: Out,
+        query: In,
+        key: In,
+        value: In,
+        bias: In,
+        bounds: In,
+        longest: i64,
+        dropout: f64,
     ) -> *mut c_char;
     fn medspan_layer_norm_backward(
         out: Out,
@@ -75,13 +88,39 @@ pub fn uses_onednn(tensor: &Tensor) -> bool {
     tensor.device() == Device::Cpu && tensor.kind() == Kind::Float && *ONEDNN
 }
 
-/// Sets `out` to `left × right`, or adds that to it.
+/// Makes fp32 products on GPUs use all 24 bits. Some containers ask libtorch for TF32's 11 by a variable.
+pub fn forbid_tf32() -> Result<()> {
+    // SAFETY: the binding takes nothing.
+    unsafe { check(medspan_forbid_tf32()) }
+}
+
+/// Sets `out` to `left × right`, or adds that to it. An fp32 `out` may have factors of 16 bits.
 pub fn matmul_into(out: &Tensor, left: &Tensor, right: &Tensor, add: bool) -> Result<()> {
-    if uses_onednn(out) {
+    if out.kind() != left.kind() {
+        return widening_matmul_into(out, left, right, add);
+    } else if uses_onednn(out) {
         // SAFETY: the tensors outlive the call.
         return unsafe { check(medspan_onednn_matmul(raw(left), raw(right), raw(out), add.into())) };
     }
     let _ = if add { out.shallow_clone().f_addmm_(left, right)? } else { left.f_mm_out(out, right)? };
+    Ok(())
+}
+
+/// cuBLAS sums in fp32, and can write that sum as it is. A CPU has no such kernel.
+fn widening_matmul_into(out: &Tensor, left: &Tensor, right: &Tensor, add: bool) -> Result<()> {
+    if has_gpu_libraries(out.device()) {
+        let _ = match add {
+            true => out.f_addmm_dtype_out(out, left, right, Kind::Float)?,
+            false => left.f_mm_dtype_out(out, right, Kind::Float)?,
+        };
+    } else if left.kind() == Kind::Half {
+        // A product that is rounded to fp16 could overflow.
+        matmul_into(out, &left.f_to_kind(Kind::Float)?, &right.f_to_kind(Kind::Float)?, add)?;
+    } else if add {
+        let _ = out.shallow_clone().f_add_(&matmul(left, right)?)?;
+    } else {
+        out.shallow_clone().f_copy_(&matmul(left, right)?)?;
+    }
     Ok(())
 }
 
@@ -128,19 +167,24 @@ pub struct AdamW<'a> {
     pub rate: &'a Tensor,
     /// Divides the gradients first.
     pub divisor: Option<&'a Tensor>,
+    /// Nothing changes if this is 1.
+    pub skip: Option<&'a Tensor>,
     pub betas: [f64; 2],
     pub decay: f64,
     pub epsilon: f64,
 }
 
 impl AdamW<'_> {
-    pub fn apply(&self, weights: &Tensor, gradients: &Tensor, moments: [&Tensor; 2]) -> Result<()> {
-        let Self { step, rate, divisor, betas, decay, epsilon } = *self;
-        let [weights, gradients, step, rate] = [weights, gradients, step, rate].map(raw);
-        let (moments, divisor) = (moments.map(raw), divisor.map_or(ptr::null(), raw));
-        // SAFETY: the tensors outlive the call, and the binding accepts a null divisor.
+    /// Updates `ranges` of the weights, the gradients and the two moments, which are flat.
+    pub fn apply(&self, buffers: [&Tensor; 4], ranges: &[Range<usize>]) -> Result<()> {
+        let Self { step, rate, divisor, skip, betas, decay, epsilon } = *self;
+        let (buffers, [step, rate]) = (buffers.map(raw), [step, rate].map(raw));
+        let [divisor, skip] = [divisor, skip].map(|tensor| tensor.map_or(ptr::null(), raw));
+        let ranges = Vec::from_iter(ranges.iter().map(|range| [range.start as i64, range.end as i64]));
+        let (first, count) = (ranges.as_ptr(), ranges.len());
+        // SAFETY: the tensors and ranges outlive the call, and the binding accepts the last two as null.
         unsafe {
-            check(medspan_adamw(weights, gradients, &moments, step, rate, &betas, decay, epsilon, divisor))
+            check(medspan_adamw(&buffers, first, count, step, rate, &betas, decay, epsilon, divisor, skip))
         }
     }
 }
@@ -171,6 +215,66 @@ pub fn flash_attention(
     let [query, key, value] = inputs.each_ref().map(raw);
     // SAFETY: the tensors outlive the call, and the binding returns four.
     unsafe { returned(|out| medspan_flash_attention(out, query, key, value, raw(bounds), longest, dropout)) }
+}
+
+/// Memory-efficient attention over [batch, rows, heads, head width] inputs.
+pub struct EfficientAttention {
+    /// [batch, heads, rows, rows], added to the scores.
+    pub bias: Option<Tensor>,
+    /// In int32, where each sequence of a batch of one starts, and then the number of rows.
+    pub bounds: Option<Tensor>,
+    pub longest: i64,
+    pub dropout: f64,
+}
+
+impl EfficientAttention {
+    /// The output, and the three tensors that the backward pass asks for.
+    pub fn forward(&self, inputs: &[Tensor; 3]) -> Result<[Tensor; 4]> {
+        let ([query, key, value], Self { longest, dropout, .. }) = (inputs.each_ref().map(raw), self);
+        let [bias, bounds] =
+            [&self.bias, &self.bounds].map(|tensor| tensor.as_ref().map_or(ptr::null(), raw));
+        // SAFETY: the tensors outlive the call. The binding accepts a null bias and bounds, and returns four.
+        unsafe {
+            returned(|out| {
+                medspan_efficient_attention(out, query, key, value, bias, bounds, *longest, *dropout)
+            })
+        }
+    }
+
+    /// The inputs' gradients side by side, as [batch, rows, 3 × width].
+    pub fn backward(
+        &self,
+        grad_output: &Tensor,
+        [query, key, value]: &[Tensor; 3],
+        [output, logsumexp, seed, offset]: &[Tensor; 4],
+    ) -> Result<Tensor> {
+        let (is_causal, bias_has_gradient, shares_storage) = (0, false, true);
+        let (grad_query, ..) = Tensor::f_internal_efficient_attention_backward(
+            grad_output,
+            query,
+            key,
+            value,
+            self.bias.as_ref(),
+            output,
+            self.bounds.as_ref(),
+            self.bounds.as_ref(),
+            self.longest,
+            self.longest,
+            logsumexp,
+            self.dropout,
+            seed,
+            offset,
+            is_causal,
+            bias_has_gradient,
+            None,
+            None,
+            None,
+            shares_storage,
+        )?;
+        let (batch, rows, heads, head_width) = query.size4()?;
+        let columns = 3 * heads * head_width;
+        Ok(grad_query.f_as_strided([batch, rows, columns], [rows * columns, columns, 1], None)?)
+    }
 }
 
 /// # Safety

@@ -8,10 +8,12 @@ mod naive_bayes;
 mod resume;
 mod run;
 mod sampling;
+mod setup;
 mod start;
 mod step;
 mod validation;
 
 pub use examples::Example;
-pub use run::{Trained, Training, train};
+pub use run::{Trained, train};
+pub use setup::Training;
 pub use step::{StepOptions, Stepper};

@@ -2,7 +2,8 @@
 //! bit on a CPU, and up to the order of atomic additions on a GPU.
 //!
 //! The file is a line of JSON, then the buffers as little-endian floats, then BLAKE3 of all that.
-//! Data order and dropout derive from the seed and the step, so no generator is saved.
+//! The buffers are whole, so a group of any width can read them. Data order and dropout derive from
+//! the seed and the step, so no generator is saved.
 
 use std::fs::File;
 use std::io::{BufReader, ErrorKind, Read};
@@ -10,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use tch::{Device, Tensor};
+use tch::{Device, Kind, Tensor};
 
 use crate::atomic;
 use crate::model::Layout;
@@ -76,8 +77,10 @@ impl CheckpointWriter {
     /// double the memory and the writing would take a core anyway, so this waits.
     pub fn save(&mut self, state: &TrainingState, buffers: &[Tensor]) -> Result<()> {
         self.wait()?;
-        let on_host: Vec<Tensor> =
-            buffers.iter().map(|buffer| buffer.f_to_device(Device::Cpu)).collect::<Result<_, _>>()?;
+        let on_host: Vec<Tensor> = buffers
+            .iter()
+            .map(|buffer| buffer.f_to_device_(Device::Cpu, Kind::Float, false, false))
+            .collect::<Result<_, _>>()?;
         let (path, line) = (self.path.clone(), serde_json::to_string(state)? + "\n");
         self.writing = Some(thread::spawn(move || {
             atomic::write_with(&path, |file| {

@@ -1,6 +1,5 @@
 //! A run from its base model to the weights that it keeps.
 
-use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
@@ -8,42 +7,21 @@ use serde::{Deserialize, Serialize};
 use tch::{Device, Kind, Tensor};
 
 use super::epochs::{Epoch, Epochs};
-use super::examples::Example;
 use super::resume::{Checkpoint, CheckpointWriter};
+use super::setup::Training;
 use super::start::initial_tagger;
-use super::step::{StepOptions, Stepper};
+use super::step::Stepper;
 use super::validation::{best_epoch, score_epoch};
-use crate::cluster::{Exchange, Group, GroupError, Interrupt, watched};
-use crate::corpus::Lexicon;
+use crate::cluster::{Group, GroupError, watched};
 use crate::manifest::{Keep, Settings};
 use crate::model::Tagger;
 use crate::predict::{Head, word_probabilities};
-use crate::pretrained::Pretrained;
 use crate::store::{Progress, RunRecord, Stint, TrainingState};
-use crate::text::{Preprocessor, TagSet, WordProbabilities};
+use crate::text::WordProbabilities;
 use crate::torch::host;
 
 /// How often losses are read from the device and progress is reported.
 const REPORT_EVERY: Duration = Duration::from_secs(1);
-
-/// What to train, and where.
-pub struct Training<'a> {
-    pub settings: &'a Settings,
-    pub base: &'a Pretrained,
-    pub tags: &'a TagSet,
-    pub examples: Vec<Example<'a>>,
-    pub validation: Vec<Example<'a>>,
-    /// Encodes training texts whose mentions have been swapped.
-    pub preprocessor: &'a Preprocessor,
-    pub lexicon: Option<&'a Lexicon>,
-    /// The run pauses after this many epochs, if it has more.
-    pub pause_after: usize,
-    pub resume_file: &'a Path,
-    pub device: Device,
-    pub options: StepOptions,
-    pub exchange: &'a Exchange,
-    pub interrupt: &'a Interrupt,
-}
 
 /// A finished run. Only the group's leader has the kept epoch's weights in its tagger.
 pub struct Trained {
@@ -230,9 +208,13 @@ impl<'a> Run<'a> {
             watched(|| host::download(&Tensor::f_stack(&std::mem::take(&mut self.unread_losses), 0)?))?;
         if let Some(at) = losses.iter().position(|loss| !loss.is_finite()) {
             let step = self.state.step - losses.len() + at + 1;
-            let problem = format!("the loss is {} at step {step}; try a lower learning rate", losses[at]);
+            let or_fp32 =
+                if self.stepper.tagger.compute.kind == Kind::Half { ", or precision = \"fp32\"" } else { "" };
+            let problem =
+                format!("the loss is {} at step {step}; try a lower learning rate{or_fp32}", losses[at]);
             return Err(GroupError(problem).into());
         }
+        self.stepper.optimiser.check_scale()?;
         // One at a time, so that the sum does not depend on when losses were read.
         self.state.epoch_loss = losses.iter().fold(self.state.epoch_loss, |sum, &loss| sum + f64::from(loss));
         self.state.recent_loss = f64::from(losses.iter().sum::<f32>()) / losses.len() as f64;
@@ -244,6 +226,7 @@ impl<'a> Run<'a> {
     /// Scores the epoch that has just ended, and keeps its weights if it is the best so far.
     fn evaluate(&mut self) -> Result<()> {
         self.trace("evaluating");
+        self.stepper.gather_weights()?;
         let Training { tags, validation, settings, .. } = self.setup;
         let texts: Vec<_> = validation.iter().map(|example| example.text).collect();
         let mut found = word_probabilities(&self.stepper.tagger, &Head::of(tags), &texts, self.group)?;
@@ -271,7 +254,7 @@ impl<'a> Run<'a> {
     /// The tensors that a checkpoint holds.
     fn buffers(&self) -> Result<Vec<Tensor>> {
         let Stepper { optimiser, tagger, .. } = &self.stepper;
-        let others = optimiser.moments.iter().chain(&self.kept_weights).map(Tensor::shallow_clone);
+        let others = optimiser.state().chain(&self.kept_weights).map(Tensor::shallow_clone);
         Ok([optimiser.updated_weights(tagger)?].into_iter().chain(others).collect())
     }
 
@@ -283,6 +266,7 @@ impl<'a> Run<'a> {
     fn save(&mut self) -> Result<()> {
         self.end_stint();
         self.trace("saving");
+        self.stepper.gather_state()?;
         if self.group.leads() {
             self.writer.save(&self.state, &self.buffers()?)?;
         }
@@ -318,6 +302,7 @@ impl<'a> Run<'a> {
 
     fn finish(mut self) -> Result<Trained> {
         self.trace("committing");
+        self.stepper.gather_weights()?;
         self.writer.wait()?;
         self.end_stint();
         if let Some(kept) = &self.kept_weights {

@@ -2,11 +2,9 @@
 
 use anyhow::Result;
 use rand::Rng;
-use tch::Kind;
 
 use super::Training;
 use crate::digest::stream;
-use crate::manifest::Precision;
 use crate::model::{Compute, Tagger};
 use crate::pretrained::{Module, Parameter};
 
@@ -31,6 +29,6 @@ pub(super) fn initial_tagger(setup: &Training, read: &[bool]) -> Result<Tagger> 
         }
         Ok(())
     };
-    let kind = if setup.settings.precision == Precision::Bf16 { Kind::BFloat16 } else { Kind::Float };
-    Tagger::new(architecture, setup.tags.count(), Compute::new(setup.device, kind), |id| read[id], fill)
+    let compute = Compute::in_precision(setup.device, setup.settings.precision);
+    Tagger::new(architecture, setup.tags.count(), compute, |id| read[id], fill)
 }

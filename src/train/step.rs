@@ -9,10 +9,12 @@ use tch::Tensor;
 
 use super::examples::shard;
 use super::graphs::Graphs;
-use crate::cluster::{Buckets, Exchange, watched};
+use crate::cluster::{Buckets, Exchange, Shards, watched};
 use crate::digest::stream;
 use crate::manifest::Settings;
-use crate::model::{Batch, DropoutMasks, Gradients, Inputs, Layout, Sequence, Shape, Tagger, cut_to_budget};
+use crate::model::{
+    Batch, DropoutMasks, Gradients, Inputs, Layout, Sequence, Shape, Tagger, cut_to_budget, smaller_budget,
+};
 use crate::optim::{LearningRates, Optimiser};
 use crate::pretrained::{Architecture, Dropout};
 use crate::torch;
@@ -27,6 +29,7 @@ pub struct StepOptions {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Work {
     Backward { shape: Shape, accumulate: bool },
+    Norm,
     Update,
 }
 
@@ -40,6 +43,8 @@ pub struct Stepper<'a> {
     pub optimiser: Optimiser,
     pub gradients: Gradients,
     exchange: &'a Exchange,
+    /// Only the matrices are divided. They are most of the work, and can travel in 16 bits.
+    shards: Shards,
     rates: LearningRates,
     dropout: Dropout,
     seed: u64,
@@ -57,16 +62,20 @@ impl<'a> Stepper<'a> {
         let Architecture { family, dropout, .. } = tagger.architecture;
         let mut dropout = settings.dropout.map_or(dropout, |rate| Dropout::uniform(family, rate));
         dropout.head = settings.head_dropout.unwrap_or(dropout.head);
+        let (shards, gradients) = (exchange.shards(tagger.layout.matrices.end), Gradients::new(&tagger)?);
+        let token_budget = settings.token_budget.unwrap_or(tagger.compute.token_budget());
+        tagger.token_budget.set(token_budget);
         Ok(Self {
             graphs: (options.graphs && tagger.compute.device.is_cuda()).then(Graphs::new),
             shapes: options.graphs.then(HashMap::default),
-            optimiser: Optimiser::new(&tagger, settings)?,
-            gradients: Gradients::new(&tagger)?,
+            optimiser: Optimiser::new(&tagger, &gradients, settings, &shards)?,
+            gradients,
             exchange,
+            shards,
             rates: LearningRates::new(settings, steps),
             dropout,
             seed: settings.seed,
-            token_budget: settings.token_budget.unwrap_or(tagger.compute.token_budget()),
+            token_budget,
             tagger,
         })
     }
@@ -74,24 +83,56 @@ impl<'a> Stepper<'a> {
     /// Trains on the group's whole batch, and returns its loss. Collective.
     pub fn step(&mut self, step: usize, sequences: &[Sequence]) -> Result<Tensor> {
         self.find_gradients(step, sequences)?;
+        let Self { graphs, tagger, optimiser, gradients, exchange, shards, rates, .. } = self;
+        let mut run = |key, work: &dyn Fn() -> Result<()>| {
+            graphs.as_mut().map_or_else(work, |graphs| graphs.run(key, work))
+        };
         watched(|| {
-            self.optimiser.prepare(step, self.rates.at(step))?;
-            let update = || self.optimiser.update(&self.tagger, &self.gradients);
-            self.graphs.as_mut().map_or_else(update, |graphs| graphs.run(Work::Update, update))?;
-            Ok(self.gradients.loss()?.f_add_scalar(0.0)?)
+            optimiser.prepare(step, rates.at(step))?;
+            if let Some(squared_norm) = &optimiser.squared_norm {
+                run(Work::Norm, &|| optimiser.measure(gradients))?;
+                exchange.start_sum(squared_norm.shallow_clone())?;
+                exchange.finish()?;
+            }
+            run(Work::Update, &|| optimiser.update(tagger, gradients))?;
+            exchange.all_gather(shards, tagger.working())?;
+            Ok(gradients.loss()?.f_add_scalar(0.0)?)
         })
     }
 
-    /// Sets the gradients to those of the mean loss over the whole batch's labels. Collective.
+    /// Brings every rank's master weights up to date, which a step does only in fp32. Collective.
+    pub fn gather_weights(&self) -> Result<()> {
+        watched(|| self.exchange.all_gather(&self.shards, self.tagger.master()))
+    }
+
+    /// The same for the moments too, so that any rank can save state that suits any width. Collective.
+    pub fn gather_state(&self) -> Result<()> {
+        self.gather_weights()?;
+        let mut moments = self.optimiser.moments().iter();
+        watched(|| moments.try_for_each(|moment| self.exchange.all_gather(&self.shards, moment)))
+    }
+
+    /// A copy of all that [`Self::find_gradients`] found, without loss scaling. Collective.
+    pub fn gather_gradients(&self) -> Result<Tensor> {
+        let values = self.gradients.values()?;
+        self.exchange.all_gather(&self.shards, &values)?;
+        Ok(self
+            .gradients
+            .scale
+            .as_ref()
+            .map_or_else(|| values.f_add_scalar(0.0), |scale| values.f_div(scale))?)
+    }
+
+    /// Sets the gradients that this rank holds to those of the mean loss over the whole batch's labels. Collective.
     pub fn find_gradients(&mut self, step: usize, sequences: &[Sequence]) -> Result<()> {
         let labels = sequences.iter().flat_map(|sequence| &sequence.labels).flatten().count();
         let own = shard(sequences, self.exchange.group.rank(), self.exchange.group.size());
         let length = self.gradients.with_loss().numel();
-        let mut buckets = self.exchange.buckets(length);
+        let mut buckets = self.shards.buckets(length);
         while let Err(error) = self.accumulate(step, &own, labels, &mut buckets) {
             // Once a bucket is on its way, this rank cannot start again without the others.
             let may_restart = self.exchange.group.size() == 1 || !buckets.any_sent();
-            match smaller_budget(self.token_budget, &own) {
+            match smaller_budget(&own, |sequence| sequence.ids.len(), self.token_budget) {
                 Some(budget) if may_restart && torch::is_out_of_memory(&error) => self.token_budget = budget,
                 _ => return Err(error),
             }
@@ -100,9 +141,7 @@ impl<'a> Stepper<'a> {
                 self.token_budget
             );
             self.graphs = self.graphs.take().map(|_| Graphs::new());
-            if self.tagger.compute.device.is_cuda() {
-                torch::cuda::empty_cache()?;
-            }
+            torch::cuda::release_memory(self.tagger.compute.device)?;
         }
         watched(|| {
             send(self.exchange, &self.gradients, &mut buckets, length)?;
@@ -155,31 +194,8 @@ impl<'a> Stepper<'a> {
 
 /// Starts to sum the buckets within the first `ready` values.
 fn send(exchange: &Exchange, gradients: &Gradients, buckets: &mut Buckets, ready: usize) -> Result<()> {
-    while let Some(bucket) = buckets.take(ready) {
-        exchange.start_sum(Layout::part(gradients.with_loss(), bucket)?)?;
+    while let Some((collective, bucket)) = buckets.take(ready) {
+        exchange.start(collective, Layout::part(gradients.with_loss(), bucket)?)?;
     }
     Ok(())
-}
-
-/// Half of what was taken at once, unless that was already one sequence at a time.
-fn smaller_budget(budget: usize, own: &[&Sequence]) -> Option<usize> {
-    let parts = cut_to_budget(own, |sequence| sequence.ids.len(), budget);
-    let subtokens = |part: &&[&Sequence]| part.iter().map(|sequence| sequence.ids.len()).sum::<usize>();
-    parts.iter().filter(|part| part.len() > 1).map(subtokens).max().map(|most| most / 2)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_budget_halves_until_sequences_go_one_at_a_time() {
-        let ids = [0; 100];
-        let sequences =
-            [100, 60, 20, 20].map(|length| Sequence { ids: &ids[..length], ..Sequence::default() });
-        let own = Vec::from_iter(&sequences);
-        let budgets: Vec<usize> =
-            std::iter::successors(Some(8192), |&budget| smaller_budget(budget, &own)).collect();
-        assert_eq!(budgets, [8192, 100, 50, 20]);
-    }
 }

@@ -4,8 +4,8 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::common::{Scratch, repository};
-use crate::{FIXTURE, files};
+use crate::common::{Scratch, assert_contains, repository};
+use crate::{FIXTURE, ONE_RUN, WIDTHS, experiment, files, steady_experiment};
 
 /// The second has the first's data and base model.
 fn released() -> [Scratch; 2] {
@@ -78,4 +78,30 @@ fn old_and_new_exports_predict_as_they_did() {
             }
         }
     }
+}
+
+#[test]
+fn a_released_resume_file_goes_on_at_any_width() {
+    let calm = steady_experiment();
+    calm.start(1, &[]).exits(0);
+    let plan: Value =
+        serde_json::from_str(&calm.ok(&["plan", "e.toml", "--json", "--device", "cpu"])).unwrap();
+    let path = format!("store/work/{}/resume.bin", plan["runs"][0]["id"].as_str().unwrap());
+    for &ranks in WIDTHS {
+        let resumed = steady_experiment();
+        resumed.write("store/store.json", fs::read(repository(FIXTURE).join("store/store.json")).unwrap());
+        resumed.write(&path, fs::read(repository("tests/fixtures/resume-1/resume.bin")).unwrap());
+        assert_contains(&resumed.start(ranks, &[]).exits(0), "resumed from step 7\n");
+        resumed.assert_losses_near(&calm, 1e-4);
+    }
+}
+
+#[test]
+fn runs_in_any_precision_that_auto_can_mean_are_found_and_kept() {
+    let scratch = experiment(&format!("{ONE_RUN}\nepochs = 1"));
+    scratch.start(1, &["--set", "precision=fp16"]).exits(0);
+    let plan = scratch.ok(&["plan", "e.toml", "--json", "--device", "cpu"]);
+    assert_contains(&plan, "`--set precision=fp16` uses them");
+    scratch.start(1, &[]).exits(0);
+    assert_contains(&scratch.ok(&["prune", "e.toml", "--yes"]), "every run in");
 }

@@ -28,19 +28,11 @@ impl Scratch {
 
     /// The same, but returns once `hold.c` has caught the job writing `mark`.
     pub fn hold_at(&self, mark: &str, ranks: usize, more: &[&str]) -> Job {
-        let library = self.compiled("cc", "hold.c");
-        let command = self.launch(ranks, more);
-        // Given with `env`, so that the launcher itself is not held as it passes on a rank's lines.
-        let words = Vec::from_iter([command.get_program()].into_iter().chain(command.get_args()));
-        let (launcher, medspan) = words.split_at(words.iter().position(|word| *word == MEDSPAN).unwrap());
-        let mut held = Command::new("env");
-        held.args(launcher).args([
-            "env",
-            &format!("LD_PRELOAD={}", library.display()),
-            &format!("HOLD_AT={mark}"),
-        ]);
-        held.args(medspan).envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        let mut job = Job::start(held.current_dir(self.path("")));
+        let preload = format!("LD_PRELOAD={}", self.compiled("cc", "hold.c").display());
+        let mut job = Job::start(&mut with_variables(
+            &self.launch(ranks, more),
+            &[&preload, &format!("HOLD_AT={mark}")],
+        ));
         let began = Instant::now();
         while !self.path("held").exists() {
             if job.child.try_wait().unwrap().is_some() || began.elapsed() > PATIENCE {
@@ -66,11 +58,22 @@ impl Scratch {
         fs::remove_file(self.path("held")).unwrap();
     }
 
-    fn launch(&self, ranks: usize, more: &[&str]) -> Command {
+    pub fn launch(&self, ranks: usize, more: &[&str]) -> Command {
         let width = ranks.to_string();
         let args = [&RUN[..], &["--ranks-per-run", &width], more].concat();
         if ranks == 1 { self.command(&args) } else { self.mpirun(ranks, &args) }
     }
+}
+
+/// `command` with variables that reach medspan but not its launcher, which must not get a preloaded library.
+pub fn with_variables(command: &Command, variables: &[&str]) -> Command {
+    let words = Vec::from_iter([command.get_program()].into_iter().chain(command.get_args()));
+    let (launcher, medspan) = words.split_at(words.iter().position(|word| *word == MEDSPAN).unwrap());
+    let mut wrapped = Command::new("env");
+    wrapped.args(launcher).arg("env").args(variables).args(medspan);
+    wrapped.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    wrapped.current_dir(command.get_current_dir().unwrap());
+    wrapped
 }
 
 impl Job {

@@ -14,6 +14,8 @@ mod kills;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod rare;
+#[cfg(feature = "mpi")]
+mod stand_ins;
 mod stops;
 mod store;
 
@@ -21,7 +23,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use common::{Scratch, repository};
+use common::{Scratch, fixture_model, repository};
 use medspan::digest::Digest;
 use serde_json::Value;
 
@@ -43,6 +45,12 @@ fn experiment(sweeps: &str) -> Scratch {
     scratch
 }
 
+/// One run from a random model, whose losses depend on the number of ranks only by rounding.
+fn steady_experiment() -> Scratch {
+    let settings = "dropout = 0.0\nlearning_rate = 3e-3\nweight_decay = 0.1";
+    experiment(&format!("{ONE_RUN}\n{settings}\nmodel = '{}'", fixture_model("bert")))
+}
+
 /// Every file under `folder`.
 fn files(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
@@ -60,6 +68,18 @@ impl Scratch {
 
     fn results(&self) -> Value {
         self.json("results/e/results.json")
+    }
+
+    /// The first run's loss in each epoch.
+    fn losses(&self) -> Vec<f64> {
+        serde_json::from_value(self.results()["runs"][0]["train_loss"].clone()).unwrap()
+    }
+
+    #[track_caller]
+    fn assert_losses_near(&self, other: &Self, tolerance: f64) {
+        let (found, expected) = (self.losses(), other.losses());
+        let are_near = itertools::zip_eq(&found, &expected).all(|(a, b)| (a - b).abs() < tolerance);
+        assert!(are_near, "{found:?} against {expected:?}");
     }
 
     /// What a disturbance must not change: all results but timings, the weights, and the submissions.

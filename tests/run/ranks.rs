@@ -87,7 +87,7 @@ fn ranks_share_a_grid_and_only_the_first_prints() {
 #[test]
 fn the_doctor_passes_on_two_ranks() {
     let report = succeeded(Scratch::new().mpirun(2, &["doctor", "--device", "cpu"]).output().unwrap());
-    assert_contains(&report, "MPI all-reduce over 2 ranks");
+    assert_contains(&report, "sharded steps by MPI over 2 ranks");
     if medspan::torch::cuda::is_linked() {
         assert_contains(&report, "CUDA     linked");
         assert_contains(&report, "NCCL     2.");

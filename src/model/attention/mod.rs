@@ -1,10 +1,12 @@
-//! Self-attention within each sequence of a packed batch, by one of three kernels.
+//! Self-attention within each sequence of a packed batch, by one of four kernels.
 //!
 //! Each takes queries, keys and values side by side as [subtokens, 3 × width], and gives
 //! [subtokens, width].
 
+mod efficient;
 mod flash;
 mod native;
+mod padding;
 mod portable;
 mod tiles;
 
@@ -21,12 +23,13 @@ pub(super) type Backward<'a> = Box<dyn FnOnce(&Tensor) -> Result<Tensor> + 'a>;
 pub(super) enum Attention<'a> {
     Native(native::Sequences<'a>),
     Flash(flash::Sequences),
+    Efficient(efficient::Sequences),
     Portable(portable::Sequences),
 }
 
 impl<'a> Attention<'a> {
-    pub fn new(tagger: &Tagger, inputs: &'a Inputs) -> Result<Self> {
-        let heads = tagger.architecture.heads;
+    pub fn new(tagger: &Tagger, inputs: &'a Inputs, masks: &DropoutMasks) -> Result<Self> {
+        let (heads, kind) = (tagger.architecture.heads, tagger.compute.kind);
         Ok(match tagger.compute.kernels {
             Kernels::Native => Self::Native(native::Sequences {
                 bounds: &inputs.bounds,
@@ -34,9 +37,10 @@ impl<'a> Attention<'a> {
                 width: tagger.architecture.width,
             }),
             Kernels::Flash => Self::Flash(flash::Sequences::new(inputs, heads)?),
-            Kernels::Portable => {
-                Self::Portable(portable::Sequences::new(inputs, heads, tagger.compute.kind)?)
+            Kernels::Efficient => {
+                Self::Efficient(efficient::Sequences::new(inputs, heads, kind, masks.rates.attention)?)
             }
+            Kernels::Portable => Self::Portable(portable::Sequences::new(inputs, heads, kind)?),
         })
     }
 
@@ -44,6 +48,7 @@ impl<'a> Attention<'a> {
         match self {
             Self::Native(sequences) => sequences.forward(qkv, masks),
             Self::Flash(sequences) => sequences.forward(qkv, masks),
+            Self::Efficient(sequences) => sequences.forward(qkv),
             Self::Portable(sequences) => sequences.forward(qkv, masks),
         }
     }

@@ -1,8 +1,10 @@
 // Bindings to the libtorch operators that tch lacks. Results are new tensors that the caller owns.
 
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/core/List.h>
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/_efficient_attention_forward.h>
 #include <ATen/ops/_flash_attention_forward.h>
 #include <ATen/ops/_fused_adamw.h>
 #include <ATen/ops/native_layer_norm_backward.h>
@@ -65,11 +67,23 @@ char* medspan_copy_async(const Tensor* to, const Tensor* from) {
   return guard([&] { to->copy_(to->is_cuda() ? from->pin_memory() : *from, /*non_blocking=*/true); });
 }
 
-char* medspan_adamw(const Tensor* weights, const Tensor* gradients, const Tensor* const* moments, const Tensor* step,
-                    const Tensor* rate, const double* betas, double decay, double epsilon, const Tensor* divisor) {
+char* medspan_forbid_tf32() {
+  return guard([&] { at::globalContext().setAllowTF32CuBLAS(false); });
+}
+
+// `buffers` are the weights, the gradients and the two moments. Each range is a start and an end.
+char* medspan_adamw(const Tensor* const* buffers, const int64_t (*ranges)[2], size_t count, const Tensor* step,
+                    const Tensor* rate, const double* betas, double decay, double epsilon, const Tensor* divisor,
+                    const Tensor* skip) {
   return guard([&] {
-    at::_fused_adamw_({*weights}, {*gradients}, {*moments[0]}, {*moments[1]}, {}, {*step}, *rate, betas[0], betas[1],
-                      decay, epsilon, /*amsgrad=*/false, /*maximize=*/false, nullable(divisor), std::nullopt);
+    auto parts = [&](int buffer) {
+      std::vector<Tensor> views;
+      for (size_t at = 0; at < count; ++at) views.push_back(buffers[buffer]->slice(0, ranges[at][0], ranges[at][1]));
+      return views;
+    };
+    at::_fused_adamw_(parts(0), parts(1), parts(2), parts(3), {}, std::vector<Tensor>(count, *step), *rate, betas[0],
+                      betas[1], decay, epsilon, /*amsgrad=*/false, /*maximize=*/false, nullable(divisor),
+                      nullable(skip));
   });
 }
 
@@ -90,6 +104,17 @@ char* medspan_flash_attention(Tensor** out, const Tensor* query, const Tensor* k
         /*return_debug_mask=*/false, /*scale=*/std::optional<double>());
     out[0] = new Tensor(output), out[1] = new Tensor(logsumexp);
     out[2] = new Tensor(random_state), out[3] = new Tensor(unused);
+  });
+}
+
+char* medspan_efficient_attention(Tensor** out, const Tensor* query, const Tensor* key, const Tensor* value,
+                                  const Tensor* bias, const Tensor* bounds, int64_t longest, double dropout) {
+  return guard([&] {
+    auto [output, logsumexp, seed, offset, longest_query, longest_key] = at::_efficient_attention_forward(
+        *query, *key, *value, nullable(bias), nullable(bounds), nullable(bounds), longest, longest, dropout,
+        /*custom_mask_type=*/0, /*compute_log_sumexp=*/true);
+    out[0] = new Tensor(output), out[1] = new Tensor(logsumexp);
+    out[2] = new Tensor(seed), out[3] = new Tensor(offset);
   });
 }
 
