@@ -24,12 +24,15 @@ def steps(checks: Checks) -> list[tuple[str, float, Callable[[], str]]]:
         ("doctor", 90, partial(checks.doctor, 1)),
         ("train, fp32", 40, partial(checks.learns, 1, "fp32")),
         ("train, bf16", 40, partial(checks.learns, 1, "bf16")),
+        ("train, fp16", 40, partial(checks.learns, 1, "fp16")),
         ("train, bf16, CUDA graphs", 40, partial(checks.learns, 1, "bf16", "--cuda-graphs")),
         ("stop and resume", 40, checks.resumes),
         ("doctor, 2 ranks", 60, partial(checks.doctor, 2)),
         ("train, fp32, 2 ranks", 40, partial(checks.learns, 2, "fp32")),
         ("train, bf16, 2 ranks", 40, partial(checks.learns, 2, "bf16")),
+        ("train, fp16, 2 ranks", 40, partial(checks.learns, 2, "fp16")),
         ("train, bf16, CUDA graphs, 2 ranks", 40, partial(checks.learns, 2, "bf16", "--cuda-graphs")),
+        ("stop on 2 ranks, resume on 1", 40, checks.resumes_narrower),
         ("benchmark", float("inf"), checks.benchmark),
     ]
 

@@ -23,6 +23,13 @@ RESUME_STATE = "store/work/*/resume.bin"
 GPU_ROWS = ["gpu-predict", "gpu-train-distilbert", "gpu-train-345m"]
 
 
+def good_f1(run: dict[str, Any]) -> str:
+    f1 = run["dev"]["strict"]["f1"]
+    if f1 < GOOD_F1:
+        raise Failed(f"strict F1 on dev is {f1:.3f}, under {GOOD_F1}")
+    return f"strict F1 {f1:.3f} on dev"
+
+
 @dataclass
 class Checks:
     device: str
@@ -63,7 +70,8 @@ class Checks:
         return f"{found['hardware']}; {found['software']}"
 
     def doctor(self, ranks: int) -> str:
-        lines = self.run(*self.medspan(ranks, "doctor")).splitlines()
+        # Some containers set this. If medspan let it turn TF32 on, fp32 would not equal the CPU's.
+        lines = self.run("env", "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE=1", *self.medspan(ranks, "doctor")).splitlines()
         return f"{sum(line.split()[:1] == ['ok'] for line in lines)} checks passed"
 
     def training(self, name: str, ranks: int, precision: str, *options: str) -> list[str]:
@@ -82,35 +90,45 @@ class Checks:
         name = "-".join([precision, str(ranks), *options])
         self.run(*self.training(name, ranks, precision, *options))
         run = self.result(name)
-        f1, where = run["dev"]["strict"]["f1"], [(stint["device"], len(stint["ranks"])) for stint in run["stints"]]
+        where = [(stint["device"], len(stint["ranks"])) for stint in run["stints"]]
         if where != [(self.device, ranks)]:
             raise Failed(f"it trained on these devices and ranks: {where}")
-        if f1 < GOOD_F1:
-            raise Failed(f"strict F1 on dev is {f1:.3f}, under {GOOD_F1}")
-        return f"strict F1 {f1:.3f} on dev"
+        return good_f1(run)
 
-    def resumes(self) -> str:
-        """Stops a run once it has saved, and compares its continuation with the unbroken one of `learns`."""
-        if "fp32-1" not in self.losses:
-            raise Failed("there is no unbroken run to compare with")
-        command = self.training("resumed", 1, "fp32")
+    def stop_once_saved(self, name: str, ranks: int, precision: str) -> None:
+        command = self.training(name, ranks, precision, "--set", "save_every_seconds=0.01")
         self.log.flush()
-        with subprocess.Popen(
-            [*command, "--set", "save_every_seconds=0.01"], stdout=self.log, stderr=self.log
-        ) as first:
+        with subprocess.Popen(command, stdout=self.log, stderr=self.log) as first:
             signalled = False
             while first.poll() is None:
                 if time.monotonic() > self.deadline:
                     first.kill()
-                elif not signalled and any((self.scratch / "resumed").glob(RESUME_STATE)):
+                elif not signalled and any((self.scratch / name).glob(RESUME_STATE)):
                     first.send_signal(signal.SIGUSR1)
                     signalled = True
                 time.sleep(0.005)
         if first.returncode != INTERRUPTED:
             raise Failed(f"the stopped run ended with status {first.returncode}, not {INTERRUPTED}")
-        self.run(*command)
-        if len(self.result("resumed")["stints"]) != 2:
+
+    def resume(self, name: str, precision: str, widths: list[int]) -> dict[str, Any]:
+        """Finishes a stopped run on one rank. Its stints must have had `widths`."""
+        self.run(*self.training(name, 1, precision))
+        run = self.result(name)
+        if [len(stint["ranks"]) for stint in run["stints"]] != widths:
             raise Failed("it started again from the beginning")
+        return run
+
+    def resumes_narrower(self) -> str:
+        """The saved state must hold both ranks' shards, and the loss scale."""
+        self.stop_once_saved("narrowed", 2, "fp16")
+        return good_f1(self.resume("narrowed", "fp16", [2, 1]))
+
+    def resumes(self) -> str:
+        """Stops a run once it has saved, and compares its continuation with the unbroken one of `learns`."""
+        if "fp32-1" not in self.losses:
+            raise Failed("there is no unbroken run to compare with")
+        self.stop_once_saved("resumed", 1, "fp32")
+        self.resume("resumed", "fp32", [1, 1])
         gap = max(abs(a - b) for a, b in zip(self.losses["resumed"], self.losses["fp32-1"], strict=True))
         if gap > LOSS_TOLERANCE:
             raise Failed(f"an epoch's loss is {gap:.1e} from the unbroken run's")
