@@ -96,8 +96,8 @@ fn plan_of(manifest: &Manifest, store: &Store) -> Result<Option<Plan>> {
         return Ok(None);
     }
     let experiment = Experiment::prepare(manifest.clone())?;
-    let plans = [Precision::Bf16, Precision::Fp32].map(|auto| experiment.plan(auto));
-    Ok(plans.into_iter().max_by_key(|plan| plan.runs.iter().filter(|run| known.contains(&run.id)).count()))
+    let plans = Precision::RESOLVED.into_iter().rev().map(|auto| experiment.plan(auto));
+    Ok(plans.max_by_key(|plan| plan.runs.iter().filter(|run| known.contains(&run.id)).count()))
 }
 
 impl<'a> RunStatus<'a> {
