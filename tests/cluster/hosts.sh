@@ -50,6 +50,14 @@ launch --ranks-per-run 1 --store a-run-each || fail "a run for each host"
 same_models roomy a-run-each
 echo "ok: a sweep across two hosts"
 
+launch --only a --set epochs=10000 --store measured &
+launcher=$!
+eventually grep -q "GB/s between hosts" hosts.log
+eventually grep -q "took step 3" hosts.log
+pkill -USR1 -P "$launcher"
+wait "$launcher" && fail "a stopped job passed"
+echo "ok: the link between hosts is measured"
+
 cat >telling <<'SCRIPT'
 #!/bin/sh
 echo "$(hostname) caches in $XDG_CACHE_HOME" >&2

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::common::{assert_contains, succeeded};
 use crate::job::signal;
-use crate::{ONE_RUN, WIDTHS, experiment, files, truncate};
+use crate::{ONE_RUN, TWO_RUNS, WIDTHS, experiment, files, truncate};
 
 #[test]
 fn a_run_stopped_by_each_signal_ends_bit_for_bit_as_an_undisturbed_one() {
@@ -61,6 +61,23 @@ fn a_stop_does_not_wait_for_planning_or_tables() {
     fs::remove_file(scratch.path("train.tsv")).unwrap();
     succeeded(Command::new("mkfifo").arg(scratch.path("train.tsv")).output().unwrap());
     assert_contains(&scratch.start(1, &["--time-limit", "0.1"]).exits(75), "nothing to save");
+}
+
+#[test]
+fn a_stop_does_not_wait_for_the_choice_of_the_next_run() {
+    for &ranks in WIDTHS {
+        let scratch = experiment(TWO_RUNS);
+        let job = scratch.hold_at("took step 3\n", ranks, &[]);
+        // Reading the next run's checkpoint from a pipe is as slow as fitting any teacher.
+        let next = scratch.json("store/plans/e/latest.json")["runs"][1]["id"].take();
+        let pipe = scratch.write(&format!("store/work/{}/resume.bin", next.as_str().unwrap()), "");
+        fs::remove_file(&pipe).unwrap();
+        succeeded(Command::new("mkfifo").arg(&pipe).output().unwrap());
+        scratch.release();
+        let _writer = fs::File::options().write(true).open(&pipe).unwrap();
+        signal("USR1", &if ranks == 1 { vec![job.id()] } else { job.ranks() });
+        assert_contains(&job.exits(75), "nothing to save");
+    }
 }
 
 #[test]

@@ -17,6 +17,14 @@ fn two_jobs_share_the_work_and_train_nothing_twice() {
 }
 
 #[test]
+fn a_long_queue_trains_each_run_once() {
+    let scratch = experiment(&format!("{ONE_RUN}\nepochs = 1\nseed = {:?}", Vec::from_iter(1..=14)));
+    let logs = [scratch.start(1, &[]), scratch.start(1, &["--no-wait"])].map(|job| job.exits(0)).concat();
+    assert_eq!(logs.matches("training on rank").count(), 14, "{logs}");
+    assert_eq!(scratch.states(), ["done"; 14]);
+}
+
+#[test]
 fn a_job_waits_for_a_rival_and_takes_over_when_it_dies() {
     let scratch = experiment(TWO_RUNS);
     assert_eq!(scratch.states(), ["waiting", "waiting"]);
