@@ -22,7 +22,7 @@ use super::{Eta, Options, measure};
 use crate::cluster::{Exchange, Group, GroupError, Interrupt, Seat, host};
 use crate::digest::Digest;
 use crate::store::PlannedRun;
-use crate::torch::is_device_fault;
+use crate::torch::{cuda, is_device_fault};
 
 /// The least time between two looks at the tasks that other jobs hold.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -182,6 +182,10 @@ impl<'a> Dispatcher<'a> {
         let was_asked_to_stop = self.worker.interrupt.requested_in(&exchange.group)?;
         let leads = exchange.group.leads();
         exchange.close()?;
+        if self.seats[self.world.rank()].shares_gpu {
+            // Its neighbours may need the room. A GPU that cannot do this fails its next task, and retires then.
+            let _ = cuda::release_memory(self.worker.device);
+        }
         if leads {
             let receipt = Receipt { number: order.number, trouble, was_asked_to_stop };
             self.files.hand_in(self.world.rank(), Some(&receipt))?;
