@@ -33,6 +33,8 @@ def steps(checks: Checks) -> list[tuple[str, float, Callable[[], str]]]:
         ("train, fp16, 2 ranks", 40, partial(checks.learns, 2, "fp16")),
         ("train, bf16, CUDA graphs, 2 ranks", 40, partial(checks.learns, 2, "bf16", "--cuda-graphs")),
         ("stop on 2 ranks, resume on 1", 40, checks.resumes_narrower),
+        ("share a GPU", 40, checks.shares),
+        ("measure rates", 40, checks.measures_rates),
         ("benchmark", float("inf"), checks.benchmark),
     ]
 

@@ -1,6 +1,8 @@
 """Each check runs medspan and gives its finding in a line, or raises `Failed`."""
 
 import json
+import os
+import re
 import shutil
 import signal
 import subprocess
@@ -133,6 +135,32 @@ class Checks:
         if gap > LOSS_TOLERANCE:
             raise Failed(f"an epoch's loss is {gap:.1e} from the unbroken run's")
         return f"losses within {gap:.1e} of the unbroken run's"
+
+    def scheduled(self, name: str, launch: list[str], *options: str) -> tuple[list[dict[str, Any]], str]:
+        """The sample's single runs at the widths that medspan chooses, and the log."""
+        folders = ["--store", self.scratch / name / "store", "--results", self.scratch / name]
+        arguments = ["run", ROOT / "sample/experiment.toml", *folders, "--only", "single", *options]
+        command = [*launch, *self.medspan(1, *arguments)] if launch else self.medspan(2, *arguments)
+        usage = measure(command, {}, None, self.deadline)
+        self.log.write(usage.output + usage.log)
+        runs = json.loads((self.scratch / name / "results.json").read_text())["runs"]
+        return [run for run in runs if run["dev"]], usage.log
+
+    def shares(self) -> str:
+        gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+        launch = ["mpirun", "--bind-to", "none", "--timeout", str(self.seconds_left()), "-np", "2"]
+        runs, log = self.scheduled("shared", [*launch, "env", f"CUDA_VISIBLE_DEVICES={gpu}"], "--set", "epochs=2")
+        groups = [stint["ranks"] for run in runs for stint in run["stints"]]
+        if self.device == "cuda" and ("share their GPUs" not in log or {*map(tuple, groups)} != {(0,), (1,)}):
+            raise Failed(f"the ranks did not each work alone on one GPU: {groups}")
+        return f"{len(runs)} runs, on ranks {groups}"
+
+    def measures_rates(self) -> str:
+        runs, log = self.scheduled("measured", [], "--set", "learning_rate=1e-3")
+        rates = re.search(r"measured \d.*GB/s.*", log)
+        if not rates:
+            raise Failed("the log has no rates")
+        return f"{rates[0]}; width {len(runs[0]['stints'][0]['ranks'])}; {good_f1(runs[0])}"
 
     def benchmark(self) -> str:
         options: list[object] = ["--out", self.out, "--time-limit", self.seconds_left()]
