@@ -112,7 +112,7 @@ fn link_rates(group: Group, device: Device) -> Result<Link> {
 pub fn describe(rates: &Rates) -> String {
     let links = [(rates.within, "inside a host"), (rates.across, "between hosts")];
     let links =
-        links.into_iter().filter_map(|(link, kind)| Some(format!(", {:.1} GB/s {kind}", 4e-9 / link?.value)));
+        links.into_iter().filter_map(|(link, kind)| Some(format!(", {:.2} GB/s {kind}", 4e-9 / link?.value)));
     let (speed, least) = (6e-9 / rates.multiply, 1e3 * rates.layer);
     format!("measured {speed:.0} GFLOP/s, at least {least:.2} ms a layer{}", String::from_iter(links))
 }
