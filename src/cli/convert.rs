@@ -13,7 +13,7 @@ use crate::manifest::Recipe;
 pub struct Convert {
     /// A corpus file, a brat folder, or - for standard input
     input: PathBuf,
-    /// A .tsv, .csv, .jsonl, .conll or .txt file (with .gz if you like), a folder for brat, or - for
+    /// A .tsv, .csv, .jsonl, .parquet, .conll or .txt file (with .gz if you like), a folder for brat, or - for
     /// standard output
     output: PathBuf,
     /// How CoNLL output splits texts that have no words of their own
@@ -43,6 +43,10 @@ impl Convert {
         })?;
         if format == Format::Text {
             warn_of(corpus.labels().count(), "mentions left out, since plain text has none");
+        }
+        if !matches!(format, Format::Jsonl | Format::Text) {
+            let loss = "posts that lack a listed name, and which only .jsonl keeps out of training";
+            warn_of(corpus.posts_with_name_not_found(), loss);
         }
         Ok(())
     }

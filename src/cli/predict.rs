@@ -16,7 +16,7 @@ use super::reading::Reading;
 use super::tagging::{Tagged, own_words};
 use crate::atomic;
 use crate::cluster::{self, DeviceChoice, Group, Place};
-use crate::corpus::{self, CharSpan, Document, Format, Mention, Posts};
+use crate::corpus::{self, CharSpan, Document, Format, Mention, Posts, Survey};
 use crate::diagnostic::Diagnostic;
 use crate::predict::Model;
 use crate::report::time;
@@ -55,7 +55,7 @@ pub struct Predict {
 /// Posts to read, and where they go.
 struct Input {
     posts: Posts,
-    total: Option<u64>,
+    survey: Option<Survey>,
     format: Format,
 }
 
@@ -83,12 +83,13 @@ impl Predict {
         let format = self.to.map_or_else(|| Format::of_output(&self.output), Ok)?;
         if format == Format::Text {
             bail!(
-                Diagnostic::new("plain text cannot hold mentions").help("write .jsonl, .tsv, .csv or .conll")
+                Diagnostic::new("plain text cannot hold mentions")
+                    .help("write .jsonl, .tsv, .csv, .parquet or .conll")
             );
         }
         let options = self.reading.options();
         Ok(Input {
-            total: corpus::count_posts(input, &options)?,
+            survey: corpus::survey(input, &options)?,
             posts: corpus::stream(input, &options)?,
             format,
         })
@@ -101,7 +102,8 @@ impl Predict {
         Model::of_runs(&Selector::new(&store, &plan)?.named(&self.model)?.try_map(folder)?, device)
     }
 
-    fn write(&self, model: &Model, world: &Group, Input { posts, total, format }: Input) -> Result<()> {
+    fn write(&self, model: &Model, world: &Group, Input { posts, survey, format }: Input) -> Result<()> {
+        let (total, schema) = survey.map(|survey| (survey.posts, survey.schema)).unzip();
         let to_file = !corpus::is_standard_stream(&self.output);
         let signalled = if to_file { abandon_on_signal(&self.output)? } else { Arc::default() };
         let names = model.tags.names();
@@ -109,6 +111,7 @@ impl Predict {
         let mut display = (to_file || !io::stdout().is_terminal()).then(|| Display::new(world.size()));
         corpus::write_to(&self.output, Some(format), |writer| {
             writer.declare_labels(model.labels());
+            writer.declare_predictions(schema);
             model.predict_stream(world, posts, |post, confidences| {
                 tally.add(post);
                 if let Some(display) = display.as_mut().filter(|_| tally.posts.is_multiple_of(64)) {

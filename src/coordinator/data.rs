@@ -19,8 +19,10 @@ use crate::text::{Input, Splitter, TagSet};
 pub struct Subset {
     pub texts: Vec<usize>,
     pub split: Split,
-    /// How many of the texts have a mention.
+    /// How many of the texts have a mention and can be trained on.
     pub with_mention: usize,
+    /// How many lack a drug name that their file lists for them.
+    pub name_not_found: usize,
 }
 
 pub struct Data {
@@ -81,7 +83,7 @@ impl Data {
         let tags = TagSet::new(
             labelled.flat_map(|&text| &documents[text].mentions).map(|mention| mention.label.as_str()),
         );
-        if train.texts.iter().chain(&extra.texts).all(|&text| documents[text].mentions.is_empty()) {
+        if train.with_mention + extra.with_mention == 0 {
             bail!("the training data has no mentions to learn from");
         } else if tags.labels().len() > TagSet::MOST_LABELS {
             let (found, most) = (tags.labels().len(), TagSet::MOST_LABELS);
@@ -155,6 +157,18 @@ impl Data {
 
     /// The texts that `run` trains on. A bootstrap repeats some.
     pub fn training(&self, run: &RunSpec) -> Vec<usize> {
+        self.drawn(run).into_iter().filter(|&text| !self.documents[text].name_not_found).collect()
+    }
+
+    /// The texts that `run` would train on if they did not lack a listed name.
+    pub fn left_out(&self, run: &RunSpec) -> Vec<usize> {
+        if [&self.train, &self.dev, &self.extra].iter().all(|part| part.name_not_found == 0) {
+            return Vec::new();
+        }
+        self.drawn(run).into_iter().filter(|&text| self.documents[text].name_not_found).collect()
+    }
+
+    fn drawn(&self, run: &RunSpec) -> Vec<usize> {
         let mut texts = match run.part {
             Part::Whole => self.train.texts.clone(),
             Part::Bootstrap(number) => folds::resample(self.train.texts.len(), run.settings.seed, number),
@@ -210,7 +224,14 @@ impl Subset {
         let disagreeing =
             splitters.iter().filter(|(_, rules)| inputs.iter().any(|&text| rules.disagrees_with(text)));
         let own_words = disagreeing.map(|(rules, _)| (rules.clone(), Digest::of(&inputs))).collect();
-        let with_mention = chosen.iter().filter(|document| !document.mentions.is_empty()).count();
-        Self { texts, split: Split { own_words, ..Split::of(&chosen, labelled) }, with_mention }
+        let with_mention =
+            chosen.iter().filter(|post| !post.mentions.is_empty() && !post.name_not_found).count();
+        let name_not_found = chosen.iter().filter(|post| post.name_not_found).count();
+        Self {
+            texts,
+            split: Split { own_words, ..Split::of(&chosen, labelled) },
+            with_mention,
+            name_not_found,
+        }
     }
 }

@@ -102,6 +102,9 @@ impl Experiment {
         if let Some(dictionary) = dictionary.as_ref().filter(|_| run.settings.uses_lexicon()) {
             inputs["lexicon"] = json!(dictionary.digest);
         }
+        if let left_out @ [_, ..] = &self.data.left_out(run)[..] {
+            inputs["left_out"] = json!(left_out);
+        }
         if let Some(teacher) = teacher {
             inputs["teacher"] = json!([teacher, unlabelled.split.key(run)]);
         }
@@ -153,7 +156,8 @@ impl Experiment {
         let (Data { train, dev, extra, unlabelled, .. }, settings) = (&self.data, &run.settings);
         let count =
             |of: fn(&Subset) -> usize| of(train) + of(dev) + of(extra) - of(self.data.validation(run));
-        let (all, with) = (count(|part| part.texts.len()), count(|part| part.with_mention));
+        let (all, with) =
+            (count(|part| part.texts.len() - part.name_not_found), count(|part| part.with_mention));
         let more = if settings.teacher.is_some() { unlabelled.texts.len() } else { 0 };
         with + settings.sampled(with, all + more - with)
     }

@@ -1,126 +1,117 @@
-//! The names that columns and JSON keys go by, and finding a table's header by them.
+//! The names that columns and JSON keys go by. In each list, an earlier name wins over a later one.
 
-use std::cmp::Reverse;
+use serde_json::{Map, Value};
 
-use itertools::Itertools;
+use super::options::{NameOrNumber, ReadOptions};
 
-use super::cells::{Cells, Dialect};
-use super::options::ReadOptions;
+pub type Names<'a> = &'a [&'a str];
+pub type Object = Map<String, Value>;
 
-// In each list, an earlier name wins over a later one.
-const TEXT: &[&str] =
+pub const TEXT: Names =
     &["text", "full_text", "tweet_text", "tweet", "post", "body", "content", "message", "sentence"];
-const ID: &[&str] = &["tweet_id", "id_str", "id", "post_id", "doc_id", "document_id", "text_id"];
-pub(super) const USER: &[&str] = &["user_id", "author_id", "user", "author", "username"];
-pub(super) const CREATED_AT: &[&str] = &["created_at"];
-pub(super) const START: &[&str] = &["start", "start_offset", "span_start", "begin"];
-pub(super) const END: &[&str] = &["end", "end_offset", "span_end"];
-pub(super) const LABEL: &[&str] = &["label", "entity_type"];
-const SPAN: &[&str] = &["span", "span_text", "extraction", "mention"];
-const DRUG_NAME: &[&str] = &["drug_name_extracted", "drug", "drugs", "drug_name", "drug_names", "medication"];
+pub const ID: Names = &["tweet_id", "id_str", "id", "post_id", "doc_id", "document_id", "text_id"];
+pub const USER: Names = &["user_id", "author_id", "user", "author", "username"];
+pub const CREATED_AT: Names = &["created_at"];
+#[rustfmt::skip]
+pub const START: Names = &[
+    "start", "start_offset", "span_start", "begin", "begin_offset", "start_char", "char_start", "start_index",
+    "start_idx", "start_pos", "start_position", "start_span", "off0",
+];
+#[rustfmt::skip]
+pub const END: Names = &[
+    "end", "end_offset", "span_end", "end_char", "char_end", "end_index", "end_idx", "end_pos", "end_position",
+    "end_span", "off1",
+];
+pub const SPAN: Names = &["span", "span_text", "extraction", "mention"];
+pub const DRUG_NAME: Names =
+    &["drug_name_extracted", "drug", "drugs", "drug_name", "drug_names", "medication"];
+pub const LABEL: Names = &["label", "entity_type"];
+/// Other names for a mention's label. In a table, they could also describe the post.
+#[rustfmt::skip]
+pub const TYPE: Names = &[
+    "type", "labels", "entity_group", "entity_label", "entity_class", "mention_type", "span_type", "span_label",
+    "semantic_type", "ner_label", "ner_tag", "tag", "category", "class", "entity",
+];
+pub const WORDS: Names = &["tokens", "words", "token", "word", "tokenized_text", "form"];
+#[rustfmt::skip]
+pub const TAGS: Names = &[
+    "ner_tags", "ner_tag", "ner_labels", "ner", "bio_tags", "iob_tags", "word_labels", "tags", "tag", "labels",
+    "label", "entities",
+];
+/// What tells a sentence from the next, where each word has a row.
+#[rustfmt::skip]
+pub const SENTENCE: Names = &[
+    "sentence_id", "sent_id", "sentence_idx", "sentence_index", "sentence_number", "sentence_no", "sent_idx",
+    "sentence", "sent", "tweet_id", "post_id", "text_id", "doc_id", "document_id",
+];
 
-pub(super) fn text_names(options: &ReadOptions) -> Vec<&str> {
-    options.text_column.as_deref().map_or(TEXT.to_vec(), |name| vec![name])
+/// The names that the options declare. Each replaces the usual names of its column.
+#[derive(Clone, Copy)]
+pub struct Declared<'a> {
+    pub text: Option<&'a str>,
+    pub id: Option<&'a str>,
+    pub label: Option<&'a str>,
+    pub words: Option<&'a str>,
+    pub tags: Option<&'a str>,
 }
 
-pub(super) fn id_names(options: &ReadOptions) -> Vec<&str> {
-    options.id_column.as_deref().map_or(ID.to_vec(), |name| vec![name])
+impl<'a> Declared<'a> {
+    pub fn of(options: &'a ReadOptions) -> Self {
+        Self {
+            text: options.text_column.as_deref(),
+            id: options.id_column.as_deref(),
+            label: options.label_column.as_deref(),
+            words: options.word_column.as_ref().and_then(NameOrNumber::name),
+            tags: options.tag_column.as_ref().and_then(NameOrNumber::name),
+        }
+    }
+}
+
+pub fn declared_or<'a>(declared: &'a Option<&'a str>, usual: Names<'a>) -> Names<'a> {
+    if declared.is_some() { declared.as_slice() } else { usual }
 }
 
 /// Ignores letter case, spaces and punctuation, so that `Tweet ID` is `tweet_id`.
-pub(super) fn same_name(a: &str, b: &str) -> bool {
+pub fn same_name(a: &str, b: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = char> {
         name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
     }
-    a == b || letters(a).eq(letters(b))
-}
-
-/// The position of each column that medspan reads.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Columns {
-    pub text: usize,
-    pub id: Option<usize>,
-    pub user: Option<usize>,
-    pub created_at: Option<usize>,
-    pub start: Option<usize>,
-    pub end: Option<usize>,
-    pub span: Option<usize>,
-    pub drug: Option<usize>,
-    pub label: Option<usize>,
-}
-
-impl Columns {
-    fn of(names: &Cells, options: &ReadOptions) -> Option<Self> {
-        let find = |known: &[&str]| {
-            known.iter().find_map(|known| names.iter().position(|name| same_name(name, known)))
-        };
-        Some(Self {
-            text: find(&text_names(options))?,
-            id: find(&id_names(options)),
-            user: find(USER),
-            created_at: find(CREATED_AT),
-            start: find(START),
-            end: find(END),
-            span: find(SPAN),
-            drug: find(DRUG_NAME),
-            label: find(LABEL),
-        })
-    }
-
-    /// Ignores every column but the text.
-    pub fn only_text(self) -> Self {
-        let [id, user, created_at, start, end, span, drug, label] = [None; 8];
-        Self { text: self.text, id, user, created_at, start, end, span, drug, label }
-    }
-
-    fn used(self) -> impl Iterator<Item = usize> {
-        let Self { text, id, user, created_at, start, end, span, drug, label } = self;
-        [Some(text), id, user, created_at, start, end, span, drug, label].into_iter().flatten()
-    }
-
-    pub fn count(self) -> usize {
-        self.used().count()
+    match (a.bytes().next(), b.bytes().next()) {
+        (Some(a), Some(b)) if a.is_ascii_alphabetic() && b.is_ascii_alphabetic() && a | 32 != b | 32 => false,
+        _ => a == b || letters(a).eq(letters(b)),
     }
 }
 
-#[derive(Debug)]
-pub(super) struct Header {
-    /// How many lines are above it.
-    pub row: usize,
-    pub dialect: Dialect,
-    pub names: Cells,
-    pub columns: Columns,
+pub fn is_among(name: &str, names: Names) -> bool {
+    names.iter().any(|known| same_name(name, known))
 }
 
-impl Header {
-    /// The line and delimiter that name a text column and the most others.
-    pub fn find(head: &[&str], options: &ReadOptions) -> Option<Self> {
-        let delimiters = [Some('\t'), Some(','), Some(';'), Some('|'), None];
-        let candidates = head.iter().enumerate().cartesian_product(delimiters);
-        let headers =
-            candidates.filter_map(|((row, line), delimiter)| Self::at(row, line, delimiter, options));
-        // Further down, a lone `post` or `message` is more likely data under a header we do not know.
-        let plausible = headers.filter(|header| header.row == 0 || header.is_certain(options));
-        plausible.min_by_key(|header| Reverse((header.columns.count(), header.is_certain(options))))
-    }
+/// Where `key` comes in `names`. Every exact match comes before any that differs in case or punctuation.
+pub fn rank(key: &str, names: Names) -> Option<usize> {
+    let loose = || {
+        let is_plain = key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+        let position = (!is_plain).then(|| names.iter().position(|name| same_name(key, name)))??;
+        Some(names.len() + position)
+    };
+    names.iter().position(|name| *name == key).or_else(loose)
+}
 
-    fn at(row: usize, line: &str, delimiter: Option<char>, options: &ReadOptions) -> Option<Self> {
-        let padded =
-            delimiter.is_some_and(|d| d != '\t' && line.split(d).skip(1).all(|name| name.starts_with(' ')));
-        let dialect = Dialect { delimiter, quoted: !options.literal_quotes, padded };
-        let names = Cells::of(line, dialect).filter(|names| delimiter.is_none() || names.count() > 1)?;
-        let columns = Columns::of(&names, options).filter(|_| !line.contains('\r'))?;
-        Some(Self { row, dialect, names, columns })
-    }
+/// The first of `names` that `object` has with a value other than null.
+pub fn entry<'a>(object: &'a Object, names: Names) -> Option<(&'a str, &'a Value)> {
+    let filled = object.iter().filter(|(_, value)| !value.is_null());
+    let ranked = filled.filter_map(|(key, value)| Some((rank(key, names)?, (key.as_str(), value))));
+    ranked.min_by_key(|(rank, _)| *rank).map(|(_, entry)| entry)
+}
 
-    /// Whether it has a `text` column or several known ones, and so is not a row of data.
-    pub fn is_certain(&self, options: &ReadOptions) -> bool {
-        self.columns.count() > 1 || same_name(self.names.get(self.columns.text), text_names(options)[0])
-    }
+pub fn field<'a>(object: &'a Object, names: Names) -> Option<&'a Value> {
+    entry(object, names).map(|(_, value)| value)
+}
 
-    /// The name of a column that medspan reads, if another column has it too.
-    pub fn repeated_name(&self) -> Option<&str> {
-        let repeated = |name: &&str| self.names.iter().filter(|other| same_name(name, other)).count() > 1;
-        self.columns.used().map(|column| self.names.get(column)).find(repeated)
+/// A string, or a number as it was written.
+pub fn scalar(value: &Value) -> Option<std::borrow::Cow<'_, str>> {
+    match value {
+        Value::String(text) => Some(text.into()),
+        Value::Number(number) => Some(number.to_string().into()),
+        _ => None,
     }
 }

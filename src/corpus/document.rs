@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// The one label of corpora that name none, such as those in the BioCreative layout.
 pub const DRUG: &str = "DRUG";
@@ -45,6 +46,12 @@ pub struct Document {
     pub words: Option<Vec<CharSpan>>,
     pub user: Option<String>,
     pub created_at: Option<String>,
+    /// The file lists a drug name that is not in the text. A mention may be missing, so training leaves it out.
+    pub name_not_found: bool,
+    /// It is a brat text with no `.ann` in a labelled folder, and is taken to have no mention.
+    pub no_ann_file: bool,
+    /// The input's other columns or keys, which predictions keep. Only [`super::stream`] fills them.
+    pub other_columns: Vec<(String, Value)>,
 }
 
 /// The part of `text` that each span covers, or `None` if one runs past the end. It reads `text` once.

@@ -15,17 +15,26 @@ pub enum Format {
     Tsv,
     /// A table with a text column, written for spreadsheets.
     Csv,
-    /// JSON Lines: medspan's, Prodigy's or doccano's.
+    /// JSON Lines or a JSON array, written as JSON Lines.
+    #[value(alias = "json")]
     Jsonl,
+    /// Parquet, as of a Hugging Face dataset.
+    Parquet,
+    /// An Excel workbook. Read only.
+    Xlsx,
     /// One word and its tag a line.
     Conll,
     /// A folder of .txt and .ann files.
     Brat,
+    /// PubTator's titles, abstracts and mentions. Read only.
+    Pubtator,
+    /// BioC, as XML or JSON. Read only.
+    Bioc,
     /// One post a line.
     Text,
 }
 
-pub(super) const EXTENSIONS: &str = ".tsv, .csv, .jsonl, .conll or .txt";
+pub(super) const EXTENSIONS: &str = ".tsv, .csv, .jsonl, .parquet, .conll or .txt";
 
 impl Format {
     /// The format that a path's extension names, under any `.gz`. A folder, or a path that ends in
@@ -38,11 +47,19 @@ impl Format {
             "tsv" | "tab" => Some(Self::Tsv),
             "csv" => Some(Self::Csv),
             "jsonl" | "ndjson" | "json" => Some(Self::Jsonl),
-            "conll" | "iob" | "iob2" | "bio" | "bioes" => Some(Self::Conll),
+            "parquet" | "pq" => Some(Self::Parquet),
+            "xlsx" | "xlsm" => Some(Self::Xlsx),
+            "pubtator" => Some(Self::Pubtator),
+            "xml" | "bioc" => Some(Self::Bioc),
+            "conll" | "conllu" | "iob" | "iob2" | "bio" | "bioes" => Some(Self::Conll),
             "txt" | "text" => Some(Self::Text),
             "brat" => Some(Self::Brat),
             _ => None,
         }
+    }
+
+    pub(super) fn is_writable(self) -> bool {
+        !matches!(self, Self::Xlsx | Self::Pubtator | Self::Bioc)
     }
 }
 

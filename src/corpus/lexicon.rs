@@ -6,8 +6,11 @@ use anyhow::{Result, ensure};
 use icu_normalizer::ComposingNormalizerBorrowed;
 use itertools::Itertools;
 
-use super::lines::Lines;
-use super::{Format, table};
+use super::input::cells::Cells;
+use super::input::delimited;
+use super::input::lines::{HEAD_LINES, Lines};
+use super::input::rows::Table;
+use super::{Format, ReadOptions};
 use crate::diagnostic::{Diagnostic, Diagnostics, Location};
 
 /// An accent may be saved as part of its letter or after it. This joins the two.
@@ -41,8 +44,7 @@ impl Lexicon {
             plain_list(path)?.for_each(&mut take);
         }
         for column in columns {
-            let records = table::column(Lines::open(path)?, column)?;
-            records.for_each(|record| take(record.map(|record| record.document.text)));
+            column_cells(path, column)?.for_each(&mut take);
         }
         problems.check()?;
         names.retain(|name| name.contains(char::is_alphabetic) && name.chars().count() <= MOST_NAME_CHARS);
@@ -51,10 +53,26 @@ impl Lexicon {
     }
 }
 
+fn column_cells(
+    path: &Path,
+    name: &str,
+) -> Result<impl Iterator<Item = Result<String, Diagnostic>>, Diagnostic> {
+    let options = ReadOptions { text_column: Some(name.to_owned()), ..ReadOptions::default() };
+    // The usual help names options that do not apply to a lexicon.
+    let table = delimited::open(Lines::open(path)?, &options)
+        .map_err(|problem| Diagnostic { help: None, ..problem })?;
+    let Table { header, mut rows, .. } =
+        table.ok_or_else(|| Diagnostic::new(format!("{} is empty", path.display())))?;
+    let (column, mut cells) = (header.columns.text.unwrap_or_default(), Cells::default());
+    Ok(std::iter::from_fn(move || {
+        Some(rows.next(&mut cells).transpose()?.map(|_| cells.get(column).to_owned()))
+    }))
+}
+
 /// Refuses a table, whose every row would otherwise pass for one name.
 fn plain_list(path: &Path) -> Result<Lines, Diagnostic> {
     let mut lines = Lines::open(path)?;
-    let has_tabs = lines.head()?.iter().any(|line| line.trim().contains('\t'));
+    let has_tabs = lines.head(HEAD_LINES)?.iter().any(|line| line.trim().contains('\t'));
     if has_tabs || Format::of_path(path).is_some_and(|format| format != Format::Text) {
         let help = "name a table's column with `lexicon_column` under [data], or give a .txt file of one name a line";
         return Err(Diagnostic::new("the lexicon is not a plain list")

@@ -7,6 +7,13 @@ use std::borrow::Cow;
 
 pub(super) const HEADER: [&str; 8] = ["id", "user_id", "created_at", "text", "start", "end", "span", "label"];
 
+/// Predictions have this column next, and then the other columns of their input.
+pub(super) const CONFIDENCE: &str = "confidence";
+
+pub(super) fn is_own_header<'a>(mut names: impl Iterator<Item = &'a str>) -> bool {
+    names.by_ref().take(HEADER.len()).eq(HEADER) && names.next().is_none_or(|name| name == CONFIDENCE)
+}
+
 /// Apostrophes are skipped so that a cell which already looks guarded is guarded again.
 fn needs_guard(cell: &str) -> bool {
     cell != "-" && cell.trim_start_matches('\'').starts_with(['=', '+', '-', '@', '\t', '\r'])

@@ -11,6 +11,16 @@ impl Corpus {
         self.documents.iter().flat_map(|document| &document.mentions).map(|mention| mention.label.as_str())
     }
 
+    /// How many posts list a drug name that is not in their text. Training leaves them out.
+    pub fn posts_with_name_not_found(&self) -> usize {
+        self.documents.iter().filter(|document| document.name_not_found).count()
+    }
+
+    /// How many brat texts have no `.ann`, and are taken as negatives.
+    pub fn texts_without_ann(&self) -> usize {
+        self.documents.iter().filter(|document| document.no_ann_file).count()
+    }
+
     /// How many mentions overlap an earlier one of their text.
     pub fn overlapping_mentions(&self) -> usize {
         self.documents.iter().map(Document::overlapping_mentions).sum()

@@ -7,9 +7,10 @@ use std::path::Path;
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::lines::{input_name, is_standard_stream};
-use super::read::records;
+use super::detect::{self, Opened};
+use super::input::lines::{input_name, is_standard_stream};
 use super::record::{Note, Record, Records};
+use super::schema::Schema;
 use super::{Document, ReadOptions};
 use crate::diagnostic::{Diagnostic, Diagnostics, Location};
 
@@ -27,33 +28,45 @@ impl Iterator for Posts {
 }
 
 pub fn stream(path: &Path, options: &ReadOptions) -> Result<Posts> {
-    let records = records(path, options)?;
+    let records = detect::open(path, options, true)?.records;
     let (path, mut warned) = (input_name(path).to_owned(), false);
     let documents = joined(records).map(move |(record, number)| {
-        let Record { document, notes, line, .. } = record?;
-        if notes.contains(&Note::CellsLikeRows) && !std::mem::replace(&mut warned, true) {
+        let Record { document, labels, line, .. } = record?;
+        if labels.notes.contains(&Note::CellsLikeRows) && !std::mem::replace(&mut warned, true) {
             let first = Location::line(&path, line);
             tracing::warn!("{} (the first at {first})", Note::CellsLikeRows.describe());
         }
         let id = if document.id.is_empty() { number.to_string() } else { document.id };
-        Ok(Document { id, mentions: Vec::new(), ..document })
+        Ok(Document { id, name_not_found: false, no_ann_file: false, ..document })
     });
     Ok(Posts { documents: Box::new(documents) })
 }
 
-/// How many posts [`stream`] will give, or every row that would stop it, before any costs a prediction.
+/// What [`stream`] will give.
+pub struct Survey {
+    pub posts: u64,
+    /// Of their `other_columns`.
+    pub schema: Schema,
+}
+
+/// Reads a file through, to list every row that would stop [`stream`] before any costs a prediction.
 ///
 /// `None` for what can be read only once, such as a pipe.
-pub fn count_posts(path: &Path, options: &ReadOptions) -> Result<Option<u64>> {
+pub fn survey(path: &Path, options: &ReadOptions) -> Result<Option<Survey>> {
     if is_standard_stream(path) || !(path.is_file() || path.is_dir()) {
         return Ok(None);
     }
-    let (mut count, mut problems) = (0, Diagnostics::default());
-    for (record, _) in joined(records(path, options)?) {
-        record.map_or_else(|problem| problems.push(problem), |_| count += 1);
+    let Opened { records, schema: declared } = detect::open(path, options, true)?;
+    let (mut survey, mut problems) = (Survey { posts: 0, schema: Schema::default() }, Diagnostics::default());
+    for (record, _) in joined(records) {
+        match record {
+            Ok(record) => survey.schema.add(&record.document.other_columns, &declared),
+            Err(problem) => problems.push(problem),
+        }
+        survey.posts += 1;
     }
     problems.check()?;
-    Ok(Some(count))
+    Ok(Some(survey))
 }
 
 /// The first record of each post, with its number among all the records.
@@ -62,6 +75,6 @@ fn joined(records: Records) -> impl Iterator<Item = (Result<Record, Diagnostic>,
 }
 
 fn is_same_post(a: &Record, b: &Record) -> bool {
-    let identified = !a.document.id.is_empty() || (a.is_mention_row && b.is_mention_row);
+    let identified = !a.document.id.is_empty() || (a.group.is_some() && a.group == b.group);
     identified && a.document.id == b.document.id && a.document.text == b.document.text
 }

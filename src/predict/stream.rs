@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use itertools::Itertools;
+use serde_json::Value;
 
 use super::Model;
 use crate::cluster::Group;
@@ -12,6 +13,9 @@ use crate::text::Input;
 const CPU_CHUNK_BYTES: usize = 1 << 17;
 const GPU_CHUNK_BYTES: usize = 1 << 19;
 const BYTES_PER_POST: usize = 128;
+
+/// A chunk also ends once the other columns of its posts take this much memory.
+const MOST_OTHER_BYTES: usize = 32 << 20;
 
 /// A cascade takes this many times more, so that the few texts that pass its screen fill batches.
 const CASCADE_CHUNKS: usize = 8;
@@ -58,13 +62,25 @@ impl Model {
 }
 
 fn next_chunk(posts: &mut impl Iterator<Item = Result<Document>>, budget: usize) -> Result<Vec<Document>> {
-    let (mut chunk, mut bytes) = (Vec::new(), 0);
+    let (mut chunk, mut bytes, mut other_bytes) = (Vec::new(), 0, 0);
     while bytes < budget
+        && other_bytes < MOST_OTHER_BYTES
         && let Some(post) = posts.next().transpose()?
     {
         let carried = [&post.user, &post.created_at].into_iter().flatten().chain([&post.id, &post.text]);
         bytes += carried.map(String::len).sum::<usize>() + BYTES_PER_POST;
+        other_bytes += post.other_columns.iter().map(|(name, value)| name.len() + size(value)).sum::<usize>();
         chunk.push(post);
     }
     Ok(chunk)
+}
+
+fn size(value: &Value) -> usize {
+    let inside = match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(size).sum(),
+        Value::Object(fields) => fields.iter().map(|(name, value)| name.len() + size(value)).sum(),
+        _ => 0,
+    };
+    size_of::<Value>() + inside
 }

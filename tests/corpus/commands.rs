@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use super::common::{assert_contains, succeeded};
+use super::common::{assert_contains, fixture_model, succeeded};
 use super::*;
 
 fn sample() -> Scratch {
@@ -169,4 +169,37 @@ fn inspect_takes_an_empty_file_and_refuses_a_label_for_every_row() {
     let rows: String = (0..1001).map(|label| format!("zinc,0,4,L{label}\n")).collect();
     scratch.write("a.csv", format!("text,start,end,label\n{rows}"));
     assert_contains(&scratch.fails(&["inspect", "a.csv"]), "1001 labels");
+}
+
+#[test]
+fn a_post_that_lacks_its_listed_name_is_not_trained_on() {
+    let trained = |last_row: &str| {
+        let scratch = Scratch::with_sample(10);
+        scratch.write("train.tsv", format!("text\tdrug\ntook Advil\tadvil\njust tired\t-\n{last_row}"));
+        scratch.manifest(&fixture_model("bert"), "epochs = 1\n[[sweep]]\nname = 'a'");
+        scratch.ok(&["run", "e.toml"]);
+        let run = scratch.json("results/e/results.json")["runs"][0].take();
+        (run["id"].to_string(), run["train_loss"].as_array().unwrap().clone())
+    };
+    let [absent, lacking, negative] = ["", "took tylenl\ttylenol\n", "took tylenl\t-\n"].map(trained);
+    assert_eq!(lacking.1, absent.1);
+    assert!(lacking.0 != negative.0 && lacking.1 != negative.1);
+}
+
+#[test]
+fn a_manifest_takes_the_reading_options() {
+    let scratch = Scratch::new();
+    scratch.write("a.conll", "1\ttook\t0\t0\n2\tzinc\t1\t0\n");
+    let data =
+        "train = 'a.conll'\ndev = 'a.conll'\nword_column = 2\ntag_column = 3\ntag_names = ['O', 'B-MED']";
+    scratch.write(
+        "e.toml",
+        format!("[data]\n{data}\n[[sweep]]\nname = 'a'\nmodel = '{}'", fixture_model("bert")),
+    );
+    scratch.ok(&["plan", "e.toml"]);
+    let flags = ["--word-column", "2", "--tag-column", "3", "--tag-names", "O,B-MED"];
+    assert_eq!(
+        scratch.ok(&[&["convert", "a.conll", "-", "--to", "conll"], &flags[..]].concat()),
+        "took\tO\nzinc\tB-MED\n"
+    );
 }

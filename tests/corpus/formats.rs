@@ -92,7 +92,7 @@ fn conll_needs_tags_on_all_words_or_none() {
         read("a.conll", "a\nb\n"),
         Corpus { documents: vec![in_words(document("1", "a b", &[]))], labelled: false }
     );
-    let message = error("a.conll", "a O\nb\nc NOUN\n");
+    let message = error("a.conll", "a O\nb\nc NOUN\nd B-X\n");
     assert_contains(&message, "has no tag");
     assert_contains(&message, "a.conll:3");
 }
@@ -121,6 +121,8 @@ fn brat_folders_are_read_with_their_fragments() {
     assert_eq!(ids(&corpus.documents), ["9", "10", "more/1"]);
     assert_eq!(mentions(&corpus), ["vitamin/Drug", "vitamin\r\nc/Drug", "e/Drug"]);
     assert_eq!((notes[0].note, notes[0].count), (Note::DiscontinuousMentions, 1));
+
+    assert_eq!(corpus.texts_without_ann(), 2);
 
     scratch.write("b/10.ann", "T1\tDrug 0 1\tno\nT2 Drug 0 2 no\n");
     scratch.write("b/lost.ann", "");

@@ -3,12 +3,17 @@
 mod commands;
 #[path = "../common/mod.rs"]
 mod common;
+mod containers;
 mod formats;
 mod lexicon;
 mod merging;
+mod objects;
 mod offsets;
+mod predictions;
 mod properties;
+mod standoff;
 mod tables;
+mod words;
 
 use common::Scratch;
 use medspan::corpus::{self, CharSpan, Corpus, Document, Mention, Note, ReadOptions};
@@ -42,7 +47,36 @@ fn notes(name: &str, contents: &str) -> Vec<(Note, usize)> {
 
 #[track_caller]
 fn error(name: &str, contents: impl AsRef<[u8]>) -> String {
-    try_read(&[(name, contents.as_ref())], &ReadOptions::default()).unwrap_err()
+    error_with(name, contents, &ReadOptions::default())
+}
+
+/// The options that a manifest's `[data]` table would set.
+fn options(toml: &str) -> ReadOptions {
+    toml::from_str(toml).unwrap()
+}
+
+#[track_caller]
+fn error_with(name: &str, contents: impl AsRef<[u8]>, options: &ReadOptions) -> String {
+    try_read(&[(name, contents.as_ref())], options).unwrap_err()
+}
+
+/// Each text with its mentions marked, as in `took [zinc/DRUG]`. They must not overlap.
+fn marked(corpus: &Corpus) -> Vec<String> {
+    let mark = |document: &Document| {
+        let mut text: Vec<String> = document.text.chars().map(String::from).collect();
+        for Mention { span, label } in &document.mentions {
+            text[span.start as usize].insert(0, '[');
+            text[span.end as usize - 1] += &format!("/{label}]");
+        }
+        text.concat()
+    };
+    assert!(corpus.labelled);
+    corpus.documents.iter().map(mark).collect()
+}
+
+/// A file that `tests/reference/corpus_files.py` wrote.
+fn fixture(name: &str) -> Vec<u8> {
+    std::fs::read(common::repository("tests/fixtures/corpus").join(name)).unwrap()
 }
 
 fn mention(start: u32, end: u32, label: &str) -> Mention {

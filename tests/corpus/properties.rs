@@ -17,6 +17,8 @@ const PIECES: &[&str] = &[
     "&amp;", "1",
 ];
 
+const WORDS: &[&str] = &["zinc", "💊", "#", "\"", ",", "1", "O", "B-12", "-", "[", "text", "word", "#tag"];
+
 type Spans = Vec<(Index, Index, &'static str)>;
 
 /// Mentions start and end on a character that shows, and may overlap.
@@ -46,7 +48,7 @@ proptest! {
     #[test]
     fn documents_survive_every_lossless_format(
         documents in documents(),
-        name in select(&["a.tsv", "a.csv", "a.jsonl.gz", "brat"][..]),
+        name in select(&["a.tsv", "a.csv", "a.jsonl.gz", "a.parquet", "brat"][..]),
     ) {
         let scratch = Scratch::new();
         let (path, corpus) = (scratch.path(name), Corpus { documents, labelled: true });
@@ -55,13 +57,61 @@ proptest! {
             corpus.documents.iter().try_for_each(|document| writer.write(document, None))
         })
         .unwrap();
-        let options = ReadOptions::default();
+        // Random offsets cut words, and may by chance fit another way of counting.
+        let options = options("offsets = 'code_points'");
         let mut again = corpus::read(std::slice::from_ref(&path), &options).unwrap();
         let streamed: Vec<_> = corpus::stream(&path, &options).unwrap().map(Result::unwrap).collect();
         let bare = again.documents.iter().map(|post| document(&post.id, &post.text, &[])).collect_vec();
         prop_assert_eq!(streamed, bare);
         again.documents.sort_by(|a, b| a.id.cmp(&b.id));
         prop_assert_eq!(again, corpus);
+    }
+
+    #[test]
+    fn words_and_tags_read_the_same_from_every_container(
+        sentences in vec(vec((select(WORDS), select(&["O", "O", "B-MED", "I-MED", "B-side-effect"][..])), 1..5), 1..4),
+    ) {
+        let first = vec![("I", "O"), ("took", "O"), ("folic", "B-MED"), ("acid", "I-MED")];
+        let sentences = [vec![first], sentences].concat();
+        let columns = |line: fn(usize, &str, &str) -> String| {
+            sentences.iter().map(|words| words.iter().enumerate().map(|(at, (word, tag))| line(at, word, tag)).join("")).join("\n")
+        };
+        let objects = sentences.iter().map(|words| {
+            let (tokens, tags): (Vec<_>, Vec<_>) = words.iter().copied().unzip();
+            serde_json::json!({"tokens": tokens, "ner_tags": tags})
+        });
+        let mut table = csv::Writer::from_writer(Vec::new());
+        table.write_record(["sentence_id", "word", "tag"]).unwrap();
+        for (id, words) in sentences.iter().enumerate() {
+            words.iter().for_each(|(word, tag)| table.write_record([&id.to_string(), *word, tag]).unwrap());
+        }
+        let expected = read("a.jsonl", objects.clone().join("\n"));
+        prop_assert_eq!(expected.documents.len(), sentences.len());
+        for (name, file) in [
+            ("a.json", serde_json::to_string_pretty(&objects.collect_vec()).unwrap()),
+            ("a.csv", String::from_utf8(table.into_inner().unwrap()).unwrap()),
+            ("a.txt", columns(|_, word, tag| format!("{word} NN {tag}\n"))),
+            ("a.tsv", columns(|at, word, tag| format!("{at}\t{word}\t{tag}\t-\n"))),
+            ("a.tsv", format!("token\tlabel\n{}", columns(|_, word, tag| format!("{word}\t{tag}\n")))),
+        ] {
+            prop_assert_eq!(&read(name, &file), &expected, "{}", file);
+        }
+    }
+
+    #[test]
+    fn a_damaged_file_is_refused_or_has_mentions_inside_its_texts(
+        (name, file) in select(super::standoff::SAMPLES.iter().chain(super::objects::SAMPLES).copied().collect_vec()),
+        edits in vec((any::<Index>(), 0..3usize, select([PIECES, &["[", "{", "<", "|", "9", ""]].concat())), 1..4),
+    ) {
+        let mut pieces = file.chars().map(String::from).collect_vec();
+        for (at, length, piece) in edits {
+            let at = at.index(pieces.len());
+            pieces.splice(at..pieces.len().min(at + length), [piece.to_owned()]);
+        }
+        match try_read(&[(name, pieces.concat().as_bytes())], &ReadOptions::default()) {
+            Ok((corpus, _)) => prop_assert!(mentions(&corpus).iter().all(|mention| !mention.starts_with(['/', ' ']))),
+            Err(message) => prop_assert!(!message.contains("damaged"), "a parser panicked: {}", message),
+        }
     }
 
     #[test]

@@ -168,6 +168,8 @@ fn names_without_offsets_are_found_in_the_text() {
         ["IRON", "iron", "Zofran", "vitamin d", "advil", "3,4-dap"].map(|name| format!("{name}/DRUG"));
     assert_eq!(mentions(&read("a.csv", file)), expected);
     assert_eq!(notes("a.csv", file), [(Note::NamesNotFound, 1)]);
+    let corpus = read("a.csv", file);
+    assert_eq!((corpus.posts_with_name_not_found(), corpus.documents[2].name_not_found), (1, true));
     assert_contains(&error("a.csv", "text,drug\ntook 1 pill,1\n"), "yes or no");
 }
 
@@ -192,4 +194,38 @@ fn limits_are_refused_by_name() {
     assert_contains(&message, "limit of 8 MiB");
     assert_eq!(message.matches("-->").count(), 1, "the rest of the file is not read");
     assert_contains(&error("a.csv", format!("id,text\n1,a{}\n", ",".repeat(20_000))), "20000 cells");
+}
+
+#[test]
+fn a_type_column_gives_labels_unless_it_describes_posts() {
+    for name in ["type", "Entity Group", "category", "entity"] {
+        let file = format!(
+            "id,text,start,end,{name}\n1,zinc for gout,0,4,MED\n1,zinc for gout,9,13,ILL\n2,ok,-,-,NONE\n"
+        );
+        assert_eq!(marked(&read("a.csv", file)), ["[zinc/MED] for [gout/ILL]", "ok"]);
+    }
+    let of_posts = "text,start,end,type\nzinc,0,4,retweet\nok,-,-,retweet\n";
+    assert_eq!(mentions(&read("a.csv", of_posts)), ["zinc/DRUG"]);
+    assert_eq!(notes("a.csv", of_posts), [(Note::TypesOfPosts, 1)]);
+    assert_eq!(mentions(&read("a.csv", "text,start,end,entity\nZinc,0,4,zinc\n")), ["Zinc/DRUG"]);
+    let unusual = "text,start,end,sort\nzinc,0,4,MED\n";
+    assert_eq!(mentions(&read_with("a.csv", unusual, &options("label_column = 'sort'"))), ["zinc/MED"]);
+    assert_contains(&error_with("a.csv", unusual, &options("label_column = 'srot'")), "`srot`");
+}
+
+#[test]
+fn cells_may_hold_lists_as_json_or_as_python_prints_them() {
+    for file in [
+        r#"text,entities\nit's zinc," [(5, 9, 'MED')] ""#,
+        r#"text,found\nit's zinc,"[{'start': np.int64(5), 'end': 9, 'type': 'MED', 'sure': True}]""#,
+        r#"text,annotation\nit's zinc,"{'entities': [[5, 9, 'MED']]}""#,
+        r#"tokens,ner_tags\n"[""it's"", ""zinc""]","[""O"", ""B-MED""]""#,
+        r#"id,tokens,tags\n1,"['it\'s'\n 'z\x69nc']",['O' 'B-MED']"#,
+        r#"text,labels\nit's zinc,O B-MED"#,
+        r#"sentence,word_labels\nit's zinc,"O,B-MED""#,
+    ] {
+        assert_eq!(marked(&read("a.csv", file.replace(r"\n", "\n"))), ["it's [zinc/MED]"], "{file}");
+    }
+    assert_contains(&error("a.csv", "text,entities\nzinc,[(0 4 ...\n"), "`entities` seems to hold labels");
+    assert!(!read("a.csv", "text,hashtags,entities\nzinc,['a'],{'urls': []}\n").labelled);
 }

@@ -170,7 +170,7 @@ fn folders_default_to_beside_the_manifest() {
 fn reading_options_sit_in_the_data_section() {
     let manifest = read(&format!("offsets = 'utf16'\ntext_column = 'body'\n{}", sweep("")));
     let expected = ReadOptions {
-        offsets: OffsetUnit::Utf16,
+        offsets: Some(OffsetUnit::Utf16),
         text_column: Some("body".into()),
         ..ReadOptions::default()
     };

@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::CharSpan;
 use super::offsets::OffsetMap;
-use super::options::OffsetUnit;
+use crate::corpus::document::CharSpan;
+use crate::corpus::options::OffsetUnit;
 use crate::diagnostic::Diagnostic;
 
 /// Each name costs a pass over the text.

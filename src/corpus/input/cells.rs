@@ -7,10 +7,10 @@ use super::lines::without_break;
 use crate::diagnostic::Diagnostic;
 
 /// More cells than a spreadsheet has columns.
-const MOST_CELLS: usize = 20_000;
+pub const MOST_CELLS: usize = 20_000;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Dialect {
+pub struct Dialect {
     /// `None` for a table of one column.
     pub delimiter: Option<char>,
     pub quoted: bool,
@@ -19,8 +19,8 @@ pub(super) struct Dialect {
 }
 
 /// One row's cells, in a buffer that the next row reuses.
-#[derive(Debug, Default)]
-pub(super) struct Cells {
+#[derive(Clone, Debug, Default)]
+pub struct Cells {
     text: String,
     ends: Vec<usize>,
     /// Whether a quoted cell is waiting for the next line.
@@ -38,6 +38,11 @@ impl Cells {
         self.text.clear();
         self.ends.clear();
         self.open = false;
+    }
+
+    pub fn push(&mut self, cell: &str) {
+        self.text.push_str(cell);
+        self.ends.push(self.text.len());
     }
 
     /// Takes one line with its break, and says whether that completed the row.
@@ -70,7 +75,7 @@ impl Cells {
                 }
             }
         }
-        Err(Diagnostic::new(format!("the row has more than the limit of {MOST_CELLS} cells")))
+        Err(too_many_cells())
     }
 
     /// Returns what follows the closing quote, if that is in `rest`.
@@ -102,7 +107,7 @@ impl Cells {
         &self.text[column.checked_sub(1).map_or(0, |previous| self.ends[previous])..end]
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &str> {
+    pub fn iter(&self) -> impl Iterator<Item = &str> + Clone {
         (0..self.count()).map(|column| self.get(column))
     }
 
@@ -111,7 +116,11 @@ impl Cells {
     }
 }
 
-pub(super) fn stray_quote(message: &str) -> Diagnostic {
+pub fn too_many_cells() -> Diagnostic {
+    Diagnostic::new(format!("the row has more than the limit of {MOST_CELLS} cells"))
+}
+
+pub fn stray_quote(message: &str) -> Diagnostic {
     Diagnostic::new(format!("unbalanced quote: {message}")).help(
         "put the whole cell in quotes and double the quotes inside it; if the file never quotes \
          cells, pass `--literal-quotes`, or set `literal_quotes = true` under [data]",

@@ -10,17 +10,17 @@ use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use super::format::{EXTENSIONS, extension, has_extension};
-use super::lines::{input_name, is_standard_stream};
-use super::{Format, Writer};
+use super::writer::Writer;
 use crate::atomic;
+use crate::corpus::format::{EXTENSIONS, Format, extension, has_extension};
+use crate::corpus::input::lines::{input_name, is_standard_stream};
 use crate::diagnostic::Diagnostic;
 
 impl Format {
     /// The format to write at `path`: its extension's, JSON Lines on standard output (`-`), and brat
     /// for a name with no extension.
     pub fn of_output(path: &Path) -> Result<Self, Diagnostic> {
-        match Self::of_path(path) {
+        match Self::of_path(path).filter(|format| format.is_writable()) {
             _ if is_standard_stream(path) => Ok(Self::Jsonl),
             Some(format) => Ok(format),
             None if is_device(path) => Ok(Self::Jsonl),
