@@ -113,13 +113,14 @@ pub fn cache_folder() -> PathBuf {
     expanded(&hf_hub::resolve_cache_dir())
 }
 
-/// With `~` and `$NAME` expanded, as in Python.
+/// With `~` and `$NAME` expanded, as in Python. An unset `$NAME` stays.
 fn expanded(path: &Path) -> PathBuf {
     // With HOME unset the client would use /tmp, where other users could plant a model.
     let fallback =
         path.strip_prefix("/tmp/.cache/huggingface").ok().filter(|_| env::var_os("HOME").is_none());
     let path = fallback.map_or(path.to_owned(), |rest| Path::new("~/.cache/huggingface").join(rest));
-    shellexpand::path::full(&path).map_or(path.clone(), Into::into)
+    shellexpand::path::full_with_context_no_errors(&path, env::home_dir, |name| env::var_os(name))
+        .into_owned()
 }
 
 fn timeout(variable: &str) -> Duration {

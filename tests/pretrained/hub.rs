@@ -280,8 +280,11 @@ fn a_cache_that_cannot_be_written_serves_what_it_has() {
 fn a_tilde_or_variable_in_a_path_is_expanded() {
     let hub = Hub::start();
     hub.home.write("mine/token", "stand-in\n");
-    for (setting, cache) in [(("HF_HOME", "~/mine"), "mine/hub"), (("HF_HUB_CACHE", "$HOME/other"), "other")]
-    {
+    for (setting, cache) in [
+        (("HF_HOME", "~/mine"), "mine/hub"),
+        (("HF_HUB_CACHE", "$HOME/other"), "other"),
+        (("HF_HUB_CACHE", "~/$UNSET"), "$UNSET"),
+    ] {
         assert_contains(
             &hub.look_up("private/bert", &[("HF_HOME", "~/mine"), setting]),
             &found(FIRST, "bert"),
