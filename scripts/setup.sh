@@ -7,7 +7,7 @@
 #   peers   Transformers and the other Python packages behind references and benchmarks
 #   onnx    ONNX Runtime and its exporter, a peer of `predict`
 #   pages   Chromium, Playwright to drive it, and TensorBoard
-#   test    kill and pgrep
+#   test    kill, pgrep and LaTeX
 #   cluster Slurm and the network tools, for `make test-cluster`
 #   git     Git, for `make test-install`
 #   bare    Git and debootstrap, for `make test-bare`
@@ -155,7 +155,11 @@ for purpose in "$@"; do
     peers) pytorch; python_packages transformers==5.17.0 accelerate spacy scipy ;;
     onnx) python_packages onnxruntime onnx onnxscript ;;
     pages) need Chromium chromium "${CHROMIUM:-chromium}" --version; python_packages playwright tensorboard ;;
-    test) need kill procps env kill -l; need pgrep procps has pgrep ;;
+    test)
+      need kill procps env kill -l
+      need pgrep procps has pgrep
+      need "LaTeX with booktabs" texlive-latex-recommended kpsewhich booktabs.sty
+      ;;
     cluster)
       need ip iproute2 has ip
       need Slurm "slurmctld slurmd slurm-client munge" has slurmctld slurmd sbatch munged

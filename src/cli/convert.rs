@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::labels::Labels;
 use super::reading::Reading;
 use super::tagging::Tagger;
 use crate::corpus::{self, Corpus, Format, Writer};
@@ -24,13 +25,15 @@ pub struct Convert {
     to: Option<Format>,
     #[command(flatten)]
     reading: Reading,
+    #[command(flatten)]
+    labels: Labels,
 }
 
 impl Convert {
     pub fn run(self) -> Result<()> {
         corpus::check_not_input(&self.output, [&self.input])?;
         let format = self.to.map_or_else(|| Format::of_output(&self.output), Ok)?;
-        let corpus = corpus::read(&[self.input], &self.reading.options())?;
+        let corpus = self.labels.read(&self.input, &self.reading.options())?;
         corpus::write_to(&self.output, Some(format), |writer| {
             writer.declare_labels(corpus.labels());
             if !corpus.labelled {

@@ -86,10 +86,12 @@ impl Display {
             (Event::Trained(record), bar) => {
                 bar.iter().for_each(|bar| bar.set_message("predicting"));
                 let (kept, speed) = (record.kept_epoch, record.train_texts_per_second);
-                let (f1, epochs) = (record.epochs[kept].strict_f1, record.epochs.len());
+                let f1 =
+                    record.epochs[kept].strict_f1.map(|f1| format!(", dev F1 {f1:.3}")).unwrap_or_default();
                 self.log(&format!(
-                    "{name}: kept epoch {} of {epochs}, dev F1 {f1:.3}; {speed:.0} texts/s",
-                    kept + 1
+                    "{name}: kept epoch {} of {}{f1}; {speed:.0} texts/s",
+                    kept + 1,
+                    record.epochs.len()
                 ));
             }
             (Event::Failed(cause), _) => tracing::warn!("{name} failed: {cause}"),
@@ -143,7 +145,9 @@ fn style(template: &str) -> ProgressStyle {
 
 fn describe(progress: &Progress) -> String {
     let Progress { loss, epochs, texts_per_second, seconds_left, .. } = progress;
-    let last = epochs.last().map(|epoch| format!(", dev F1 {:.3} (epoch {})", epoch.strict_f1, epochs.len()));
+    let last = epochs
+        .last()
+        .and_then(|epoch| Some(format!(", dev F1 {:.3} (epoch {})", epoch.strict_f1?, epochs.len())));
     let (left, last) = (time(*seconds_left), last.unwrap_or_default());
     format!("{left} left, loss {loss:.4}{last}, {texts_per_second:.0} texts/s")
 }
@@ -157,7 +161,7 @@ fn describe_job(&Estimate { runs, trained, failed, seconds_left, .. }: &Estimate
 }
 
 pub fn best_f1(epochs: &[EpochRecord]) -> Option<f64> {
-    epochs.iter().map(|epoch| epoch.strict_f1).max_by(f64::total_cmp)
+    epochs.iter().filter_map(|epoch| epoch.strict_f1).max_by(f64::total_cmp)
 }
 
 /// Aligned columns with no borders.

@@ -1,14 +1,15 @@
 //! `medspan errors`: a page of one system's mistakes, shown in their posts.
 
+use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::compare::Split;
 use super::experiment::{ExperimentArgs, Stored};
 use crate::diagnostic::Diagnostic;
-use crate::{atomic, coordinator, corpus};
+use crate::selection::Selector;
+use crate::{atomic, coordinator, corpus, report};
 
 #[derive(clap::Args)]
 pub struct Errors {
@@ -16,10 +17,10 @@ pub struct Errors {
     experiment: ExperimentArgs,
     /// A run, ensemble or cascade, as the tables name it
     name: String,
-    /// The texts to show
+    /// The texts to show: dev, test, or the name of a test set
     #[arg(long, default_value = "dev")]
-    split: Split,
-    /// The .html file to write [default: errors/EXPERIMENT/NAME.SPLIT.html in the store]
+    split: String,
+    /// The .html file to write, with a .csv beside it [default: errors/EXPERIMENT/NAME.SPLIT.html in the store]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 }
@@ -39,11 +40,28 @@ impl Errors {
             }
         }
         let Stored { store, plan, inputs } = opened.stored()?;
-        let on_test = self.split == Split::Test;
-        let page = coordinator::error_page((&opened.manifest, inputs), &store, &plan, &self.name, on_test)?;
-        let name = format!("{}.{}.html", self.name, if on_test { "test" } else { "dev" });
-        let output = self.output.unwrap_or_else(|| store.errors(&plan.name).join(name));
+        let on = plan.scored_on(&self.split)?;
+        let (page, table) = coordinator::error_analysis(
+            (&opened.manifest, inputs),
+            &Selector::new(&store, &plan)?,
+            &self.name,
+            on,
+        )?;
+        let output = self
+            .output
+            .unwrap_or_else(|| store.errors(&plan.name).join(format!("{}.{}.html", self.name, on.key())));
+        let beside = output.with_extension("csv");
+        if fs::read(&beside).is_ok_and(|found| !found.starts_with(report::SUSPECTS_HEADER.as_bytes())) {
+            let problem = format!(
+                "the table of errors would replace {}, which medspan did not write",
+                beside.display()
+            );
+            return Err(Diagnostic::new(problem).help("give the page another name").into());
+        }
+        corpus::check_not_input(&beside, opened.manifest.inputs())?;
         atomic::write(&output, page.as_bytes())?;
+        atomic::write(&beside, &table)?;
+        tracing::info!("the same errors, the surest first, are in {}", beside.display());
         Ok(writeln!(io::stdout(), "{}", output.display())?)
     }
 }

@@ -10,6 +10,7 @@ mod export;
 mod fetch;
 mod init;
 mod inspect;
+mod labels;
 mod log;
 mod plan;
 mod predict;

@@ -78,12 +78,16 @@ impl Plan {
                 })
             };
             let runs: Vec<_> = runs.iter().map(describe).collect();
-            let all = json!({ "name": plan.name, "runs": runs, "ensembles": plan.ensembles, "disk_bytes": disk, "warnings": warnings });
+            let all = json!({ "name": plan.name, "runs": runs, "ensembles": plan.ensembles, "baselines": plan.baselines, "disk_bytes": disk, "warnings": warnings });
             return Ok(writeln!(out, "{all:#}")?);
         }
         let row = |&(PlannedRun { spec, .. }, state): &(&PlannedRun, &str)| {
             let Settings { model, learning_rate, epochs, .. } = &spec.settings;
             let (rate, texts) = (format!("{:e}", learning_rate.planned()), experiment.training_texts(spec));
+            if let Some(source) = &spec.settings.refit {
+                let ([name, state], unknown) = ([&*spec.name, state].map(String::from), || "-".to_owned());
+                return [name, format!("the best of {source}"), unknown(), unknown(), unknown(), state];
+            }
             [spec.name.clone(), model.clone(), rate, epochs.to_string(), texts.to_string(), state.to_owned()]
         };
         let header = ["run", "model", "rate", "epochs", "texts", "state"];
@@ -91,6 +95,9 @@ impl Plan {
         for ensemble in &plan.ensembles {
             let kind = if ensemble.screen.is_some() { "cascade" } else { "ensemble" };
             writeln!(out, "{kind} {} draws on {} runs", ensemble.name, ensemble.runs.len())?;
+        }
+        for baseline in &plan.baselines {
+            writeln!(out, "baseline {}", baseline.name)?;
         }
         let dropped = with_state(DROPPED).count();
         let dropped = if dropped == 0 { String::new() } else { format!(" {dropped} dropped,") };

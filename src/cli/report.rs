@@ -26,9 +26,13 @@ impl Report {
         let (manifest, folder) = (&opened.manifest, &opened.results);
         let Stored { store, plan, inputs } = opened.stored()?;
         if !self.check {
-            let test = inputs.test.as_ref().map(|test| Vec::from_iter(&test.documents));
-            let here = (test.as_deref(), &inputs.others(manifest)?);
-            let results = coordinator::publish(manifest, (&store, &plan), here, folder)?;
+            let tests = inputs
+                .tests
+                .iter()
+                .map(|(set, test)| (set.as_str(), Vec::from_iter(&test.documents)))
+                .collect();
+            let here = coordinator::Present { tests, digests: &inputs.others(manifest)? };
+            let results = coordinator::publish(manifest, (&store, &plan), &here, folder)?;
             return Ok(io::stdout().write_all(report::summary(&results).as_bytes())?);
         }
         let mut selector = Selector::new(&store, &plan)?;

@@ -8,8 +8,9 @@ use anyhow::Result;
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::labels::Labels;
 use super::reading::Reading;
-use crate::corpus::{self, Document, Mention, ReadOptions};
+use crate::corpus::{self, Document, LabelMap, Mention, ReadOptions};
 use crate::diagnostic::Diagnostic;
 use crate::manifest::Recipe;
 use crate::{report, score};
@@ -25,11 +26,13 @@ pub struct Score {
     json: bool,
     #[command(flatten)]
     reading: Reading,
+    #[command(flatten)]
+    labels: Labels,
 }
 
 impl Score {
     pub fn run(self) -> Result<()> {
-        let gold = GoldFile::read(&self.gold, self.reading.options())?;
+        let gold = GoldFile::read(&self.gold, self.reading.options(), &self.labels)?;
         let scores =
             score::score_with_intervals(&gold.mentions(), &gold.predictions(&self.predicted)?, seed());
         print(self.json, &scores, report::scores_table)
@@ -50,17 +53,18 @@ pub(super) fn print<T: Serialize>(json: bool, value: &T, table: impl FnOnce(&T) 
 pub(super) struct GoldFile<'a> {
     path: &'a Path,
     options: ReadOptions,
+    labels: LabelMap,
     documents: Vec<Document>,
 }
 
 impl<'a> GoldFile<'a> {
-    pub fn read(path: &'a Path, options: ReadOptions) -> Result<Self> {
-        let corpus = corpus::read(&[path.to_owned()], &options)?;
+    pub fn read(path: &'a Path, options: ReadOptions, labels: &Labels) -> Result<Self> {
+        let corpus = labels.read(path, &options)?;
         if !corpus.labelled {
             let problem = Diagnostic::new(format!("{} has no labels to score against", path.display()));
             return Err(problem.help("the gold file comes first, then the predictions").into());
         }
-        Ok(Self { path, options, documents: corpus.documents })
+        Ok(Self { path, options, labels: labels.map(), documents: corpus.documents })
     }
 
     pub fn mentions(&self) -> Vec<Vec<Mention>> {
@@ -69,7 +73,7 @@ impl<'a> GoldFile<'a> {
 
     /// The mentions that the file at `path` gives each of these texts.
     pub fn predictions(&self, path: &Path) -> Result<Vec<Vec<Mention>>> {
-        let predicted = corpus::read(&[path.to_owned()], &self.options)?.documents;
+        let predicted = self.labels.applied_to(corpus::read(&[path.to_owned()], &self.options)?).documents;
         let (wanted, found) = (labels(&self.documents), labels(&predicted));
         if found.is_empty() {
             tracing::warn!("{} has no mentions", path.display());

@@ -118,6 +118,7 @@ impl<'a> RunStatus<'a> {
         };
         let has_ended = matches!(status.state, "dropped" | "failed");
         status.failure = state.failure.filter(|_| status.state == "failed");
+        status.epochs = state.record.as_ref().map_or(status.epochs, |record| record.settings.epochs);
         let finished = state.record.map(|record| (record.epochs, record.train_texts_per_second, None));
         let under_way = || {
             let progress = store.progress(&run.id)?;

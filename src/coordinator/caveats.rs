@@ -7,85 +7,75 @@ use rayon::prelude::*;
 
 use super::data::{Data, Subset};
 use crate::corpus::{self, Document};
-use crate::manifest::Manifest;
+use crate::manifest::{Manifest, ScoredOn};
 use crate::store::{Caveat, Concerns};
 use crate::text::{Splitter, TagSet};
 
 pub fn caveats(manifest: &Manifest, data: &Data) -> Result<Vec<Caveat>> {
     let mut found =
         Found { data, keys: data.documents.par_iter().map(corpus::copy_key).collect(), caveats: Vec::new() };
-    let has_folds = data.foldings().next().is_some();
-    let uses_dev = manifest.runs.iter().any(|run| run.settings.folds.is_none());
-    let trained = [
-        ("train", &data.train),
-        ("extra", &data.extra),
-        ("unlabelled", &data.unlabelled),
-        ("dev", &data.dev),
-    ];
-    let labelled = [&data.train, &data.extra, &data.dev];
-    let (trained, labelled) = (
-        [&trained[..3], &trained[..3 + usize::from(has_folds)]],
-        [&labelled[..2], &labelled[..2 + usize::from(has_folds)]],
-    );
-
-    if uses_dev {
-        found.shared(Concerns::Validation, ("dev", &data.dev), trained[0]);
-        found.unseen_types(Concerns::Validation, ("dev", &data.dev), labelled[0]);
+    let trains_on_dev = manifest.runs.iter().any(|run| run.part.trains_on_dev());
+    let uses_dev = manifest.runs.iter().any(|run| !run.part.trains_on_dev());
+    let labelled = [("train", &data.train), ("extra", &data.extra), ("dev", &data.dev)];
+    let trained = |with_dev: bool| &labelled[..2 + usize::from(with_dev)];
+    for (on, scored) in data.scored().filter(|(on, _)| uses_dev || on.is_test()) {
+        let trained = trained(trains_on_dev && on.is_test());
+        found.shared(on, scored, &[trained, &[("unlabelled", &data.unlabelled)]].concat());
+        found.unseen_types(on, scored, trained);
     }
     data.foldings().for_each(|folds| found.shared_between(folds));
-    if let Some(test) = data.test.as_ref().filter(|test| test.split.gold.is_some()) {
-        found.shared(Concerns::Test, ("test", test), trained[1]);
-        found.unseen_types(Concerns::Test, ("test", test), labelled[1]);
-    }
-    let rules = manifest.runs.iter().map(|run| (run.settings.word_rules(), run)).into_group_map();
-    for (rules, runs) in
-        rules.iter().sorted_by_key(|(_, runs)| &runs[0].name).map(|(of, runs)| (of, (runs, rules.len())))
-    {
-        let (splitter, (runs, kinds)) = (Splitter::new(rules)?, runs);
-        let of = if kinds > 1 {
-            format!(" of {}", runs.iter().map(|run| &run.cell).dedup().take(1).join(""))
+
+    let kinds = manifest.runs.iter().unique_by(|run| run.settings.word_rules()).collect_vec();
+    for first in &kinds {
+        let splitter = Splitter::new(&first.settings.word_rules())?;
+        let whose = if kinds.len() > 1 {
+            format!(" of {}, and of runs that split alike,", first.cell)
         } else {
             String::new()
         };
-        let of = of
-            + if kinds > 1 && runs.iter().any(|run| run.cell != runs[0].cell) {
-                " and of runs that split alike"
-            } else {
-                ""
-            };
-        let pooled = runs.iter().any(|run| run.settings.folds.is_some()).then_some((
-            Concerns::Validation,
-            "train",
-            &data.train,
-        ));
-        let test = data.test.as_ref().map(|test| (Concerns::Test, "test", test));
-        for (concerns, role, subset) in
-            pooled.into_iter().chain([(Concerns::Validation, "dev", &data.dev)]).chain(test)
+        let in_folds = data.foldings().next().map(|_| (ScoredOn::Dev, "train", &data.train));
+        for (on, role, subset) in
+            in_folds.into_iter().chain(data.scored().map(|(on, subset)| (on, on.key(), subset)))
         {
             let (lost, all) = inexpressible(&data.of(subset), &splitter);
-            found.add(concerns, false, lost, format!(
-                "The words{of} cannot express {lost} of the {all} mentions in {role}, which limits strict recall."
-            ));
+            let text = format!("The words{whose} cannot express {lost} of the {all} mentions in {role}");
+            found.add(Some(on), false, lost, text + ", which limits strict recall.");
         }
     }
-    let training = labelled[1].iter().flat_map(|subset| data.of(subset)).collect_vec();
+
+    let training = trained(trains_on_dev).iter().flat_map(|(_, subset)| data.of(subset)).collect_vec();
     let overlapping = training.iter().map(|post| post.overlapping_mentions()).sum();
-    found.add(
-        Concerns::Training,
-        false,
-        overlapping,
-        format!(
-            "Training leaves out mentions that overlap another, since a word has one tag: {overlapping}."
-        ),
+    let text = format!(
+        "Training leaves out mentions that overlap another, since a word has one tag: {overlapping}."
     );
-    if uses_dev && data.dev.with_mention == 0 {
+    found.add(None, false, overlapping, text);
+    let all = [(None, "training data", training)].into_iter();
+    for (on, role, posts) in
+        all.chain(data.scored().map(|(on, subset)| (Some(on), on.key(), data.of(subset))))
+    {
+        let count = posts.iter().filter(|post| post.no_ann_file).count();
         found.add(
-            Concerns::Validation,
+            on,
             false,
-            1,
-            "Dev has no mentions, so every F1 on it is 0 and the last epoch is kept.".into(),
+            count,
+            format!("Texts in {role} with no .ann file are taken to have no mention: {count}."),
+        );
+        let count = posts.iter().filter(|post| post.name_not_found).count();
+        let effect = if on.is_none() { "are left out" } else { "may lack a gold mention" };
+        found.add(
+            on,
+            false,
+            count,
+            format!("Posts in {role} whose listed drug name is not found in them {effect}: {count}."),
         );
     }
+    let is_bare = usize::from(uses_dev && data.labels_of(&data.dev).next().is_none());
+    found.add(
+        Some(ScoredOn::Dev),
+        false,
+        is_bare,
+        "Dev has no mentions, so every F1 on it is 0 and the last epoch is kept.".into(),
+    );
     Ok(found.caveats)
 }
 
@@ -97,20 +87,27 @@ struct Found<'a> {
 }
 
 impl Found<'_> {
-    fn add(&mut self, concerns: Concerns, is_leak: bool, count: usize, text: String) {
-        self.caveats.extend((count > 0).then_some(Caveat { concerns, is_leak, text }));
+    /// A caveat about the scores `on` one split, or else about all.
+    fn add(&mut self, on: Option<ScoredOn>, is_leak: bool, count: usize, text: String) {
+        let (concerns, test_set) = match on {
+            Some(ScoredOn::Test(set)) => (Concerns::Test, set.to_owned()),
+            Some(_) => (Concerns::Validation, String::new()),
+            None => (Concerns::Training, String::new()),
+        };
+        self.caveats.extend((count > 0).then_some(Caveat { concerns, test_set, is_leak, text }));
     }
 
     fn keys_of<'a>(&'a self, subset: &'a Subset) -> impl Iterator<Item = u64> {
         subset.texts.iter().filter_map(|&text| self.keys[text])
     }
 
-    fn shared(&mut self, concerns: Concerns, (role, scored): (&str, &Subset), trained: &[(&str, &Subset)]) {
+    fn shared(&mut self, on: ScoredOn, scored: &Subset, trained: &[(&str, &Subset)]) {
+        let role = on.key();
         for (source, trained) in trained.iter().filter(|(_, trained)| !trained.texts.is_empty()) {
             let known: HashSet<u64> = self.keys_of(trained).collect();
             let (shared, all) =
                 (self.keys_of(scored).filter(|key| known.contains(key)).count(), scored.texts.len());
-            self.add(concerns, true, shared, format!(
+            self.add(Some(on), true, shared, format!(
                 "Of the {all} texts in {role}, {shared} are also in {source}, which was trained on. This flatters the scores."
             ));
         }
@@ -125,17 +122,19 @@ impl Found<'_> {
         let in_extra = keys().filter(|key| in_extra.contains(key)).count();
         let (count, all) = (folds.len(), folds.iter().map(|fold| fold.texts.len()).sum::<usize>());
         for (shared, place) in [(in_extra, "extra"), (parted, "another fold")] {
-            self.add(Concerns::Validation, true, shared, format!(
+            self.add(Some(ScoredOn::Dev), true, shared, format!(
                 "Of the {all} texts in the {count} folds, {shared} are also in {place}, which was trained on. This flatters the scores."
             ));
         }
     }
 
-    fn unseen_types(&mut self, concerns: Concerns, (role, scored): (&str, &Subset), trained: &[&Subset]) {
-        let known: HashSet<&str> = trained.iter().flat_map(|subset| self.data.labels_of(subset)).collect();
+    fn unseen_types(&mut self, on: ScoredOn, scored: &Subset, trained: &[(&str, &Subset)]) {
+        let role = on.key();
+        let known: HashSet<&str> =
+            trained.iter().flat_map(|(_, subset)| self.data.labels_of(subset)).collect();
         let unseen = self.data.labels_of(scored).filter(|label| !known.contains(label)).counts();
         let listed = unseen.iter().sorted().map(|(label, count)| format!("{label} ({count})")).join(", ");
-        self.add(concerns, false, unseen.len(), format!(
+        self.add(Some(on), false, unseen.len(), format!(
             "The training data lacks these types, so no model can find their mentions in {role}: {listed}."
         ));
     }

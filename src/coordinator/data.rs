@@ -1,16 +1,15 @@
 //! An experiment's documents, and which of them each run trains and is validated on.
 
-use std::ops::Range;
+use std::collections::HashMap;
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
 
-use super::dictionary::DictionaryBaseline;
 use super::{Inputs, folds};
 use crate::corpus::{Corpus, Document};
 use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
-use crate::manifest::{FoldBy, Manifest, Part, RunSpec};
+use crate::manifest::{Dev, FoldBy, Manifest, Part, RunSpec, ScoredOn};
 use crate::store::{Gold, Split, Store};
 use crate::text::{Input, Splitter, TagSet};
 
@@ -19,132 +18,114 @@ use crate::text::{Input, Splitter, TagSet};
 pub struct Subset {
     pub texts: Vec<usize>,
     pub split: Split,
-    /// How many of the texts have a mention and can be trained on.
-    pub with_mention: usize,
-    /// How many lack a drug name that their file lists for them.
-    pub name_not_found: usize,
 }
 
 pub struct Data {
     /// Train, dev, extra, test and unlabelled texts, end to end.
     pub documents: Vec<Document>,
     pub train: Subset,
+    /// Empty if every run has folds and the manifest gives none.
     pub dev: Subset,
     pub extra: Subset,
-    pub test: Option<Subset>,
+    pub tests: Vec<(String, Subset)>,
     /// Empty, like `distilled`, unless some run has a teacher.
     pub unlabelled: Subset,
     /// The texts that students learn from: train, extra and the unlabelled texts.
     pub distilled: Subset,
-    pub dictionary: Option<DictionaryBaseline>,
-    pub tags: TagSet,
     /// What the readers had to say of the files.
     pub notes: Vec<String>,
-    /// The held-out parts for each way of folding that the manifest uses.
+    /// By the value of the `train` setting.
+    pools: HashMap<Vec<String>, Pool>,
+    /// A refit's validation texts.
+    none: Subset,
+}
+
+/// Some parts of train, and all that follows from them.
+struct Pool {
+    train: Subset,
+    /// Of these parts, dev and extra. Labels found only in test stay out, as test labels must steer nothing.
+    tags: TagSet,
+    /// The held-out parts for each way of folding.
     folds: Vec<((u32, FoldBy), Vec<Subset>)>,
 }
+
+type Splitters = [(Digest, Splitter)];
 
 impl Data {
     /// `inputs` must have every file of the manifest.
     pub fn new(manifest: &Manifest, inputs: Inputs) -> Result<Self> {
-        let (files, Inputs { train, dev, extra, test, unlabelled, notes }) = (&manifest.data, inputs);
-        let [train, dev, extra] = [train, dev, extra]
-            .map(|corpus| corpus.unwrap_or(Corpus { labelled: true, ..Corpus::default() }));
-        for (corpus, paths, role) in
-            [(&train, &files.train, "train"), (&dev, &files.dev, "dev"), (&extra, &files.extra, "extra")]
-        {
-            let lacks = match (corpus.labelled, role) {
-                (_, "train" | "dev") if corpus.documents.is_empty() => "texts",
-                (false, _) => "labels",
-                _ => continue,
-            };
-            bail!("the {role} data ({}) has no {lacks}", paths.iter().map(|path| path.display()).join(", "));
-        }
-        let has_test_labels = test.as_ref().is_some_and(|test| test.labelled);
+        check_contents(manifest, &inputs)?;
+        let Inputs { train, parts, dev, extra, tests, unlabelled, notes, .. } = inputs;
         // Rules that cannot be used are reported later, at their place in the manifest.
         let rules = manifest.runs.iter().map(|run| run.settings.word_rules()).unique();
         let splitters =
             rules.filter_map(|rules| Some((Digest::of(&rules), Splitter::new(&rules).ok()?))).collect_vec();
         let mut documents = Vec::new();
-        let mut select = |corpus: Corpus| {
-            let range: Range<usize> = documents.len()..documents.len() + corpus.documents.len();
+        let mut add = |corpus: Corpus| {
+            let first = documents.len();
             documents.extend(corpus.documents);
-            Subset::new(&documents, range.collect(), corpus.labelled, &splitters)
+            Subset::new(&documents, (first..documents.len()).collect(), corpus.labelled, &splitters)
         };
-        let (train, dev, extra) = (select(train), select(dev), select(extra));
-        let (test, unlabelled) = (test.map(&mut select), select(unlabelled.unwrap_or_default()));
+        let (train, dev) = (add(train.unwrap_or_default()), add(dev.unwrap_or_default()));
+        let extra = add(extra.unwrap_or(Corpus { labelled: true, ..Corpus::default() }));
+        let tests = tests.into_iter().map(|(name, test)| (name, add(test))).collect();
+        let (unlabelled, none) = (add(unlabelled.unwrap_or_default()), add(Corpus::default()));
         let has_student = manifest.runs.iter().any(|run| run.settings.teacher.is_some());
         let distilled =
             [&train, &extra, &unlabelled].into_iter().filter(|_| has_student).flat_map(|part| &part.texts);
         let distilled = Subset::new(&documents, distilled.copied().collect(), false, &splitters);
 
-        // Labels found only in the test files stay out, as test labels must steer nothing.
-        let labelled = [&train, &dev, &extra].into_iter().flat_map(|part| &part.texts);
-        let tags = TagSet::new(
-            labelled.flat_map(|&text| &documents[text].mentions).map(|mention| mention.label.as_str()),
-        );
-        if train.with_mention + extra.with_mention == 0 {
-            bail!("the training data has no mentions to learn from");
-        } else if tags.labels().len() > TagSet::MOST_LABELS {
-            let (found, most) = (tags.labels().len(), TagSet::MOST_LABELS);
-            bail!("the data has {found} different labels, and the limit is {most}");
-        }
-        let mut data = Self {
-            documents,
-            train,
-            dev,
-            extra,
-            test,
-            unlabelled,
-            distilled,
-            dictionary: None,
-            tags,
-            notes,
-            folds: Vec::new(),
-        };
-        if let Some(file) = &files.lexicon {
-            let test = data.test.as_ref().filter(|_| has_test_labels).map(|test| data.of(test));
-            let baseline =
-                DictionaryBaseline::read(file, data.tags.labels(), &data.of(&data.dev), test.as_deref());
-            data.dictionary = Some(baseline?);
-        }
+        let pools = HashMap::new();
+        let mut data =
+            Self { documents, train, dev, extra, tests, unlabelled, distilled, notes, pools, none };
+        let names = manifest.data.train.names().collect_vec();
         for run in &manifest.runs {
-            data.prepare_folds(run, manifest.seed, &splitters)
+            let chosen = &run.settings.train;
+            if !data.pools.contains_key(chosen) {
+                let texts = parts
+                    .iter()
+                    .positions(|&part| chosen.is_empty() || chosen.iter().any(|name| name == names[part]));
+                let pool = data
+                    .pool(texts.collect(), &splitters)
+                    .map_err(|problem| problem.at(manifest.location(run, "train")))?;
+                data.pools.insert(chosen.clone(), pool);
+            }
+            data.deal_folds(run, manifest.seed, &splitters)
                 .map_err(|problem| problem.at(manifest.location(run, "folds")))?;
         }
         Ok(data)
     }
 
-    fn prepare_folds(
-        &mut self,
-        run: &RunSpec,
-        seed: u64,
-        splitters: &[(Digest, Splitter)],
-    ) -> Result<(), Diagnostic> {
-        let Some(way) = run.settings.folds.map(|count| (count, run.settings.fold_by)) else { return Ok(()) };
-        if self.folds.iter().all(|(known, _)| *known != way) {
-            let dealt = folds::deal(&self.get(self.pooled()), way.0, way.1, seed)?;
-            let held_out = |fold| {
-                Subset::new(
-                    &self.documents,
-                    dealt.iter().positions(|&to| to == fold).collect(),
-                    true,
-                    splitters,
-                )
-            };
-            self.folds.push((way, (0..way.0).map(held_out).collect()));
+    fn pool(&self, texts: Vec<usize>, splitters: &Splitters) -> Result<Pool, Diagnostic> {
+        let is_all = texts.len() == self.train.texts.len();
+        let train =
+            if is_all { self.train.clone() } else { Subset::new(&self.documents, texts, true, splitters) };
+        let tags =
+            TagSet::new([&train, &self.dev, &self.extra].into_iter().flat_map(|part| self.labels_of(part)));
+        let (found, most) = (tags.labels().len(), TagSet::MOST_LABELS);
+        let teaches = |post: &Document| !post.mentions.is_empty() && !post.name_not_found;
+        if !self.of(&train).into_iter().chain(self.of(&self.extra)).any(teaches) {
+            return Err(Diagnostic::new("the training data has no mentions to learn from"));
+        } else if found > most {
+            return Err(Diagnostic::new(format!(
+                "the data has {found} different labels, and the limit is {most}"
+            )));
+        }
+        Ok(Pool { train, tags, folds: Vec::new() })
+    }
+
+    fn deal_folds(&mut self, run: &RunSpec, seed: u64, splitters: &Splitters) -> Result<(), Diagnostic> {
+        let Some(way @ (count, by)) = folding(run) else { return Ok(()) };
+        let pool = &self.pools[&run.settings.train];
+        if pool.folds.iter().all(|(known, _)| *known != way) {
+            let pooled = [&pool.train.texts[..], &self.dev.texts].concat();
+            let dealt = folds::deal(&self.get(pooled.iter().copied()), count, by, seed)?;
+            let texts = |fold| dealt.iter().positions(|&to| to == fold).map(|at| pooled[at]).collect();
+            let folds =
+                (0..count).map(|fold| Subset::new(&self.documents, texts(fold), true, splitters)).collect();
+            self.pools.get_mut(&run.settings.train).expect("it was just read").folds.push((way, folds));
         }
         Ok(())
-    }
-
-    /// Train and dev, which come first.
-    fn pooled(&self) -> Range<usize> {
-        0..self.train.texts.len() + self.dev.texts.len()
-    }
-
-    /// The extra corpus, if there is one.
-    pub fn extra(&self) -> Option<&Subset> {
-        (!self.extra.texts.is_empty()).then_some(&self.extra)
     }
 
     pub fn of(&self, subset: &Subset) -> Vec<&Document> {
@@ -155,26 +136,49 @@ impl Data {
         texts.into_iter().map(|text| &self.documents[text]).collect()
     }
 
+    pub fn labels_of<'a>(&'a self, subset: &'a Subset) -> impl Iterator<Item = &'a str> {
+        subset.texts.iter().flat_map(|&text| &self.documents[text].mentions).map(|mention| &*mention.label)
+    }
+
+    /// The labels of train, dev and extra.
+    pub fn labels(&self) -> TagSet {
+        TagSet::new([&self.train, &self.dev, &self.extra].into_iter().flat_map(|part| self.labels_of(part)))
+    }
+
+    /// The parts of train that `run` has chosen.
+    pub fn train_of(&self, run: &RunSpec) -> &Subset {
+        &self.pools[&run.settings.train].train
+    }
+
+    pub fn tags(&self, run: &RunSpec) -> &TagSet {
+        &self.pools[&run.settings.train].tags
+    }
+
     /// The texts that `run` trains on. A bootstrap repeats some.
     pub fn training(&self, run: &RunSpec) -> Vec<usize> {
         self.drawn(run).into_iter().filter(|&text| !self.documents[text].name_not_found).collect()
     }
 
-    /// The texts that `run` would train on if they did not lack a listed name.
-    pub fn left_out(&self, run: &RunSpec) -> Vec<usize> {
-        if [&self.train, &self.dev, &self.extra].iter().all(|part| part.name_not_found == 0) {
-            return Vec::new();
-        }
-        self.drawn(run).into_iter().filter(|&text| self.documents[text].name_not_found).collect()
-    }
-
-    fn drawn(&self, run: &RunSpec) -> Vec<usize> {
+    /// Those texts, and the ones that are left out because they lack a name that their file lists.
+    pub fn drawn(&self, run: &RunSpec) -> Vec<usize> {
+        let (train, seed) = (&self.train_of(run).texts, run.settings.seed);
+        let share = |texts: Vec<usize>| match run.settings.train_share {
+            1.0 => texts,
+            share => folds::subsample(&self.get(texts.iter().copied()), share, seed)
+                .into_iter()
+                .map(|at| texts[at])
+                .collect(),
+        };
         let mut texts = match run.part {
-            Part::Whole => self.train.texts.clone(),
-            Part::Bootstrap(number) => folds::resample(self.train.texts.len(), run.settings.seed, number),
+            Part::Whole => share(train.clone()),
+            Part::TrainAndDev => [share(train.clone()), self.dev.texts.clone()].concat(),
+            Part::Bootstrap(number) => {
+                let texts = share(train.clone());
+                folds::resample(texts.len(), seed, number).into_iter().map(|at| texts[at]).collect()
+            }
             Part::Fold(_) => {
-                let held_out = &self.validation(run).texts;
-                self.pooled().filter(|text| held_out.binary_search(text).is_err()).collect()
+                let (pooled, held_out) = (train.iter().chain(&self.dev.texts), &self.validation(run).texts);
+                share(pooled.copied().filter(|text| held_out.binary_search(text).is_err()).collect())
             }
         };
         texts.extend(&self.extra.texts);
@@ -183,55 +187,77 @@ impl Data {
 
     /// The texts on which `run`'s checkpoint is chosen.
     pub fn validation(&self, run: &RunSpec) -> &Subset {
-        let Part::Fold(fold) = run.part else { return &self.dev };
-        let way = run.settings.folds.map(|count| (count, run.settings.fold_by));
-        &self.folds.iter().find(|(known, _)| Some(*known) == way).expect("`new` dealt every run's folds").1
-            [fold as usize]
+        match run.part {
+            Part::Whole | Part::Bootstrap(_) => &self.dev,
+            Part::TrainAndDev => &self.none,
+            Part::Fold(fold) => {
+                let dealt =
+                    self.pools[&run.settings.train].folds.iter().find(|(way, _)| Some(*way) == folding(run));
+                &dealt.expect("`new` dealt every run's folds").1[fold as usize]
+            }
+        }
     }
 
     /// The texts that `run` stores its probabilities for.
     pub fn predicted(&self, run: &RunSpec) -> impl Iterator<Item = &Subset> {
-        [self.validation(run)].into_iter().chain(&self.test)
+        [self.validation(run)].into_iter().chain(self.tests.iter().map(|(_, test)| test))
     }
 
-    /// Stores the gold mentions of everything that is scored, and the lexicon's.
-    pub fn save_gold(&self, store: &Store) -> Result<()> {
-        self.dictionary.iter().try_for_each(|dictionary| dictionary.save(store))?;
-        let scored = self.folds.iter().flat_map(|(_, parts)| parts).chain([&self.dev]).chain(&self.test);
-        let mut labelled = scored.filter(|part| part.split.gold.is_some());
-        labelled.try_for_each(|part| store.save_gold(&Gold::of(&self.of(part))))
-    }
-
-    pub fn labels_of<'a>(&'a self, subset: &'a Subset) -> impl Iterator<Item = &'a str> {
-        subset.texts.iter().flat_map(|&text| &self.documents[text].mentions).map(|mention| &*mention.label)
+    /// Dev and the test sets, as far as they have labels.
+    pub fn scored(&self) -> impl Iterator<Item = (ScoredOn<'_>, &Subset)> {
+        let tests = self.tests.iter().map(|(name, test)| (ScoredOn::Test(name), test));
+        [(ScoredOn::Dev, &self.dev)]
+            .into_iter()
+            .chain(tests)
+            .filter(|(_, subset)| subset.split.gold.is_some())
     }
 
     /// The held-out parts of each way of folding.
     pub fn foldings(&self) -> impl Iterator<Item = &[Subset]> {
-        self.folds.iter().map(|(_, parts)| &parts[..])
+        let pools = self.pools.iter().sorted_by_key(|(parts, _)| *parts);
+        pools.flat_map(|(_, pool)| &pool.folds).map(|(_, parts)| &parts[..])
+    }
+
+    /// Stores the gold mentions of everything that is scored.
+    pub fn save_gold(&self, store: &Store) -> Result<()> {
+        let mut scored = self.foldings().flatten().chain(self.scored().map(|(_, subset)| subset));
+        scored.try_for_each(|part| store.save_gold(&Gold::of(&self.of(part))))
     }
 }
 
+fn folding(run: &RunSpec) -> Option<(u32, FoldBy)> {
+    run.settings.folds.map(|count| (count, run.settings.fold_by))
+}
+
+fn check_contents(manifest: &Manifest, inputs: &Inputs) -> Result<()> {
+    let (files, none) = (&manifest.data, Vec::new());
+    let train = files.train.0.iter().flat_map(|(_, paths)| paths.clone()).collect();
+    let dev = if let Dev::Files(paths) = &files.dev { paths } else { &none };
+    for (corpus, paths, role) in
+        [(&inputs.train, &train, "train"), (&inputs.dev, dev, "dev"), (&inputs.extra, &files.extra, "extra")]
+    {
+        let lacks = match corpus {
+            Some(corpus) if role != "extra" && corpus.documents.is_empty() => "texts",
+            Some(corpus) if !corpus.labelled => "labels",
+            _ => continue,
+        };
+        let source = if paths.is_empty() {
+            "a share of train".to_owned()
+        } else {
+            paths.iter().map(|path| path.display()).join(", ")
+        };
+        bail!("the {role} data ({source}) has no {lacks}");
+    }
+    Ok(())
+}
+
 impl Subset {
-    fn new(
-        documents: &[Document],
-        texts: Vec<usize>,
-        labelled: bool,
-        splitters: &[(Digest, Splitter)],
-    ) -> Self {
+    fn new(documents: &[Document], texts: Vec<usize>, labelled: bool, splitters: &Splitters) -> Self {
         let chosen: Vec<&Document> = texts.iter().map(|&text| &documents[text]).collect();
         let inputs = chosen.iter().map(|&document| Input::from(document)).collect_vec();
         let disagreeing =
             splitters.iter().filter(|(_, rules)| inputs.iter().any(|&text| rules.disagrees_with(text)));
         let own_words = disagreeing.map(|(rules, _)| (rules.clone(), Digest::of(&inputs))).collect();
-        let with_mention =
-            chosen.iter().filter(|post| !post.mentions.is_empty() && !post.name_not_found).count();
-        let name_not_found = chosen.iter().filter(|post| post.name_not_found).count();
-        Self {
-            texts,
-            split: Split { own_words, ..Split::of(&chosen, labelled) },
-            with_mention,
-            name_not_found,
-        }
+        Self { texts, split: Split { own_words, ..Split::of(&chosen, labelled) } }
     }
 }

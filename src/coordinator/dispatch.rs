@@ -194,11 +194,7 @@ impl<'a> Dispatcher<'a> {
     }
 
     /// Carries out a task, unless it is done or another job has its run. Only the leader learns of trouble.
-    fn attempt(
-        &mut self,
-        Offer { task, teacher, .. }: &Offer,
-        exchange: &Exchange,
-    ) -> Result<Option<Trouble>> {
+    fn attempt(&mut self, Offer { task, .. }: &Offer, exchange: &Exchange) -> Result<Option<Trouble>> {
         let (graph, group, run) = (self.graph, &exchange.group, self.graph.run(task));
         let is_done = || graph.state(task).map(|state| graph.is_done(task, &state));
         let mut claim = None;
@@ -213,7 +209,7 @@ impl<'a> Dispatcher<'a> {
             return Ok(None);
         }
         let mut listen = |event: Event| (self.listen)(&run.spec.name, event);
-        let assignment = Assignment { run, task, teacher: teacher.as_ref(), claim: claim.as_ref(), exchange };
+        let assignment = Assignment { run, task, claim: claim.as_ref(), exchange };
         let Err(error) = self.worker.work(&assignment, &mut listen) else { return Ok(None) };
         // An error that one rank has alone leaves its group waiting, and a full disk would fail every run.
         if (group.size() > 1 && !error.is::<GroupError>()) || is_full_disk(&error) {

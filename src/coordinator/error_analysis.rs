@@ -5,51 +5,68 @@ use itertools::Itertools;
 
 use super::Inputs;
 use super::data::Data;
+use crate::corpus::CharSpan;
 use crate::diagnostic::Diagnostic;
 use crate::evaluation::{Post, Seen};
-use crate::manifest::Manifest;
+use crate::manifest::{Manifest, ScoredOn};
 use crate::report;
 use crate::selection::Selector;
-use crate::store::{Plan, Store};
+use crate::text::Tag;
 
-/// The page of the errors that the run or ensemble `name` makes on test, or else on held-out texts.
-pub fn error_page(
+/// The errors that the run or ensemble `name` makes on a test set or on held-out texts: a page, and a table.
+pub fn error_analysis(
     (manifest, inputs): (&Manifest, Inputs),
-    store: &Store,
-    plan: &Plan,
+    selector: &Selector,
     name: &str,
-    on_test: bool,
-) -> Result<String> {
-    let system = Selector::new(store, plan)?.named(name)?;
+    on: ScoredOn,
+) -> Result<(String, Vec<u8>)> {
+    let (store, system) = (selector.store, selector.named(name)?);
     manifest.check_files()?;
     let data = Data::new(manifest, inputs)?;
-    let (texts, parts) = if on_test {
-        let split = system.labelled_test(name, store, plan)?;
-        ("test texts", vec![(data.test.as_ref().context("the manifest has no test data")?, split, system)])
+    let (texts, parts) = if on.is_test() {
+        let split = selector.test_of(&system, name, on)?;
+        let (_, test) =
+            data.scored().find(|(scored, _)| *scored == on).context("the manifest has no test data")?;
+        (format!("{} texts", on.key()), vec![(test, split, system)])
     } else {
-        let differ = || Diagnostic::new(format!("the members of \"{name}\" held out different texts"));
         let mut parts = Vec::new();
-        for (split, members) in system.held_out_parts().ok_or_else(|| differ().help("use --split test"))? {
-            let held_out = data.validation(&members.members[0].model.spec);
-            if !held_out.split.has_contents_of(split) {
-                bail!(
-                    Diagnostic::new("this release deals these folds differently")
-                        .help("`medspan run` trains them again")
-                );
+        let Some(held_out) =
+            system.held_out_parts().filter(|parts| parts.iter().all(|(split, _)| split.gold.is_some()))
+        else {
+            bail!(
+                Diagnostic::new(format!("\"{name}\" has no texts that all its runs held out"))
+                    .help("use --split test")
+            );
+        };
+        for (split, members) in held_out {
+            let subset = data.validation(&members.members[0].model.spec);
+            if !subset.split.has_contents_of(split) {
+                let problem = Diagnostic::new("this release deals these folds differently");
+                bail!(problem.help("`medspan run` trains them again"));
             }
-            parts.push((held_out, split, members));
+            parts.push((subset, split, members));
         }
-        (if system.has_folds() { "texts, each from a held-out fold" } else { "dev texts" }, parts)
+        (
+            if system.trains_on_dev() { "texts, each from a held-out fold" } else { "dev texts" }.to_owned(),
+            parts,
+        )
     };
     let mut posts = Vec::new();
     for (part, split, system) in parts {
-        let training = system.weighted().flat_map(|(_, run)| data.training(&run.spec)).unique();
-        let seen = Seen::of(data.get(training));
-        let predicted = system.answers(store, split)?.predicted;
-        let documents = data.of(part);
-        posts.extend(
-            documents.into_iter().zip(&predicted).map(|(post, found)| Post::analyse(post, found, &seen)),
-        );
+        let specs: Vec<_> = system.weighted().map(|(_, run)| selector.resolved(&run.spec)).try_collect()?;
+        let seen = Seen::of(data.get(specs.iter().flat_map(|spec| data.training(spec)).unique()));
+        let loaded = system.try_map(|run| store.probabilities(&run.id, split.key(&run.spec)))?;
+        let predicted = loaded.with(loaded.weighted(), loaded.screen.as_ref()).predictions()?;
+        let total: f64 = loaded.weighted().map(|(weight, _)| weight).sum();
+        for (text, (post, found)) in data.of(part).into_iter().zip(&predicted).enumerate() {
+            let outside = |span: CharSpan| {
+                let shares = loaded.weighted().map(|(weight, of)| {
+                    weight / total * f64::from(of.mean_probability(text, span, Tag::OUTSIDE))
+                });
+                shares.sum::<f64>() as f32
+            };
+            posts.push(Post::analyse(post, found, outside, &seen));
+        }
     }
-    report::error_page(name, texts, &posts)
+    Ok((report::error_page(name, &texts, &posts)?, report::suspects(&posts)?))
 }

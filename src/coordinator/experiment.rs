@@ -4,16 +4,17 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
 use itertools::Itertools;
-use serde_json::json;
 
 use super::Inputs;
 use super::base_models::BaseModels;
+use super::baselines::Baselines;
 use super::caveats::caveats;
-use super::data::{Data, Subset};
-use super::dictionary::DictionaryBaseline;
+use super::data::Data;
+use super::ids::Ids;
+use crate::corpus::Lexicon;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::digest::Digest;
-use crate::manifest::{Keep, Manifest, Part, Precision, RunSpec};
+use crate::manifest::{FoldBy, LexiconFile, Manifest, Part, Precision, RunSpec, Settings};
 use crate::store::{Caveat, Plan, PlannedRun, Store};
 
 pub struct Experiment {
@@ -23,6 +24,26 @@ pub struct Experiment {
     /// Of the inputs besides the splits.
     digests: BTreeMap<String, Digest>,
     caveats: Vec<Caveat>,
+    pub(super) lexicon: Option<Lexicon>,
+    pub(super) baselines: Baselines,
+    /// How many texts runs train on, and how many of those have a mention.
+    sizes: HashMap<SizeKey, (usize, usize)>,
+}
+
+/// What decides how many texts a run trains on.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct SizeKey(Vec<String>, u64, Option<(u32, FoldBy)>, Part);
+
+impl SizeKey {
+    fn of(run: &RunSpec) -> Self {
+        let Settings { train, train_share, folds, fold_by, .. } = &run.settings;
+        Self(train.clone(), train_share.to_bits(), folds.map(|count| (count, *fold_by)), Self::part(run))
+    }
+
+    /// A bootstrap is about as large as what it resamples.
+    fn part(run: &RunSpec) -> Part {
+        if let Part::Bootstrap(_) = run.part { Part::Whole } else { run.part }
+    }
 }
 
 /// Bytes that runs will take.
@@ -38,10 +59,21 @@ impl Experiment {
     /// Reads the data and finds the models, downloading those that are not cached.
     pub fn prepare(manifest: Manifest) -> Result<Self> {
         manifest.check_files()?;
-        let inputs = Inputs::read(&manifest)?;
-        let (digests, data) = (inputs.others(&manifest)?, Data::new(&manifest, inputs)?);
+        let mut inputs = Inputs::read(&manifest)?;
+        let (digests, predictions) = (inputs.others(&manifest)?, std::mem::take(&mut inputs.predictions));
+        let data = Data::new(&manifest, inputs)?;
+        let read = |file: &LexiconFile| {
+            Lexicon::read(&file.path, &file.columns, file.label_among(data.labels().labels())?)
+        };
+        let lexicon = manifest.data.lexicon.as_ref().map(read).transpose()?;
+        let baselines = Baselines::new(&manifest, &data, lexicon.as_ref(), &predictions)?;
         let (caveats, models) = (caveats(&manifest, &data)?, BaseModels::locate(&manifest)?);
-        Ok(Self { manifest, data, models, digests, caveats })
+        let size = |run: &RunSpec| {
+            let texts = data.get(data.training(&RunSpec { part: SizeKey::part(run), ..run.clone() }));
+            (SizeKey::of(run), (texts.len(), texts.iter().filter(|post| !post.mentions.is_empty()).count()))
+        };
+        let sizes = manifest.runs.iter().unique_by(|run| SizeKey::of(run)).map(size).collect();
+        Ok(Self { manifest, data, models, lexicon, baselines, digests, caveats, sizes })
     }
 
     /// What a user should know before trusting the scores.
@@ -56,17 +88,17 @@ impl Experiment {
             if spec.settings.precision == Precision::Auto {
                 spec.settings.precision = auto;
             }
-            spec.settings.fit_rate(self.models.of(&spec.settings).weights(self.data.tags.count()).1);
+            spec.settings.fit_rate(self.models.of(&spec.settings).weights(self.data.tags(&spec).count()).1);
             spec
         };
         let specs = self.manifest.runs.iter().map(resolved).collect_vec();
-        let teachers = specs.iter().filter_map(|run| run.settings.teacher.as_ref()).unique();
-        let teachers: HashMap<_, _> = teachers.map(|name| (name, self.teacher_id(name, &specs))).collect();
-        let plan_run = |spec: &RunSpec| {
+        let mut ids = Ids::new(self, &specs);
+        let mut plan_run = |at: usize| {
+            let spec = &specs[at];
             let revision =
                 self.models.of(&spec.settings).pretrained().ok().and_then(|base| base.revision.clone());
             PlannedRun {
-                id: self.id(spec, spec.settings.teacher.as_ref().map(|name| &teachers[name])),
+                id: ids.of(spec),
                 revision,
                 validation: self.data.validation(spec).split.clone(),
                 spec: spec.clone(),
@@ -78,56 +110,17 @@ impl Experiment {
             seed: *seed,
             manifest: self.manifest.fingerprint(),
             train: self.data.train.split.clone(),
-            extra: self.data.extra().map(|extra| extra.split.clone()),
+            extra: Some(self.data.extra.split.clone()).filter(|_| !self.data.extra.texts.is_empty()),
             dev: self.data.dev.split.clone(),
-            test: self.data.test.as_ref().map(|test| test.split.clone()),
-            runs: specs.iter().map(plan_run).collect(),
+            tests: self.data.tests.iter().map(|(name, test)| (name.clone(), test.split.clone())).collect(),
+            runs: (0..specs.len()).map(&mut plan_run).collect(),
             ensembles: ensembles.clone(),
+            baselines: self.baselines.planned.clone(),
             tables: tables.clone(),
-            dictionary: self.data.dictionary.as_ref().map(DictionaryBaseline::matches),
+            keep_weights: self.manifest.keep_weights,
             inputs: self.digests.clone(),
             caveats: self.caveats.clone(),
         }
-    }
-
-    fn id(&self, run: &RunSpec, teacher: Option<&Digest>) -> Digest {
-        let Data { train, dev, extra, dictionary, unlabelled, .. } = &self.data;
-        let mut inputs = json!({
-            "settings": run.settings.in_id(),
-            "base": self.models.of(&run.settings).digest,
-            "data": ([train, dev, extra].map(|part| part.split.in_id(run))),
-            "validation": self.data.validation(run).split.in_id(run),
-            "bootstrap": if let Part::Bootstrap(number) = run.part { Some(number) } else { None },
-        });
-        if let Some(dictionary) = dictionary.as_ref().filter(|_| run.settings.uses_lexicon()) {
-            inputs["lexicon"] = json!(dictionary.digest);
-        }
-        if let left_out @ [_, ..] = &self.data.left_out(run)[..] {
-            inputs["left_out"] = json!(left_out);
-        }
-        if let Some(teacher) = teacher {
-            inputs["teacher"] = json!([teacher, unlabelled.split.key(run)]);
-        }
-        Digest::of(&inputs)
-    }
-
-    /// Hashes everything that decides a teacher's members and their weights. Names are left out.
-    fn teacher_id(&self, name: &str, runs: &[RunSpec]) -> Digest {
-        let teacher = self.manifest.systems().named(name).expect("the manifest's reader found it");
-        let by_name: HashMap<_, _> = runs.iter().map(|run| (&run.name, run)).collect();
-        let members = teacher.runs.iter().map(|name| by_name[name]).collect_vec();
-        let halved =
-            members.iter().filter(|run| run.settings.halving.is_some()).map(|run| &run.sweep).unique();
-        let rivals = halved.flat_map(|sweep| runs.iter().filter(move |run| run.sweep == *sweep));
-        let rival = |run: &RunSpec| match (self.id(run, None), run.settings.halving) {
-            // Halving once ranked these by token F1, so a stored student may have had another teacher.
-            (id, factor) if run.settings.keep == Keep::TokenF1 => json!([id, factor, "strict_f1"]),
-            (id, factor) => json!([id, factor]),
-        };
-        let rivals = rivals.map(rival).collect_vec();
-        let members = members.iter().map(|run| self.id(run, None)).collect_vec();
-        let search = teacher.search.map(|search| (search, self.manifest.seed));
-        Digest::of(&(members, rivals, teacher.best, teacher.method, teacher.weights, search))
     }
 
     /// Opens the weights and tokenizer of each unfinished run, as training would.
@@ -153,28 +146,31 @@ impl Experiment {
 
     /// How many texts `run` trains on in an epoch. A bootstrap's or a student's may sample a few more or fewer.
     pub fn training_texts(&self, run: &RunSpec) -> usize {
-        let (Data { train, dev, extra, unlabelled, .. }, settings) = (&self.data, &run.settings);
-        let count =
-            |of: fn(&Subset) -> usize| of(train) + of(dev) + of(extra) - of(self.data.validation(run));
-        let (all, with) =
-            (count(|part| part.texts.len() - part.name_not_found), count(|part| part.with_mention));
-        let more = if settings.teacher.is_some() { unlabelled.texts.len() } else { 0 };
-        with + settings.sampled(with, all + more - with)
+        let (all, with) = self.sizes[&SizeKey::of(run)];
+        let more = if run.settings.teacher.is_some() { self.data.unlabelled.texts.len() } else { 0 };
+        with + run.settings.sampled(with, all + more - with)
+    }
+
+    /// How many texts `run` trains on in all, counting repeats.
+    pub fn texts_seen(&self, run: &RunSpec) -> usize {
+        let Settings { steps, batch_size, epochs, .. } = run.settings;
+        let texts = self.training_texts(run);
+        steps.map_or(texts * epochs as usize, |steps| steps * batch_size.min(texts))
     }
 
     /// In proportion to the time that `run` takes.
     pub(super) fn cost(&self, run: &RunSpec) -> f64 {
-        let (_, weights) = self.models.of(&run.settings).weights(self.data.tags.count());
-        weights as f64 * self.training_texts(run) as f64 * f64::from(run.settings.epochs)
+        let (_, weights) = self.models.of(&run.settings).weights(self.data.tags(run).count());
+        weights as f64 * self.texts_seen(run) as f64
     }
 
     /// An upper estimate for `runs`.
     pub fn disk<'a>(&self, runs: impl IntoIterator<Item = &'a RunSpec>) -> Disk {
-        let tags = self.data.tags.count();
         // A word with the space after it is seldom under three bytes.
         let words: Vec<u64> =
             self.data.documents.iter().map(|document| document.text.len() as u64 / 3 + 1).collect();
         runs.into_iter().fold(Disk::default(), |disk, run| {
+            let tags = self.data.tags(run).count();
             let (tables, rest) = self.models.of(&run.settings).weights(tags);
             let predicted: u64 =
                 self.data.predicted(run).flat_map(|part| &part.texts).map(|&text| words[text]).sum();

@@ -1,4 +1,4 @@
-//! Dealing texts to folds, and resampling them for bootstraps.
+//! Dealing texts to folds and to dev, and sampling them for learning curves and bootstraps.
 
 use std::cmp::Reverse;
 
@@ -77,6 +77,39 @@ fn bundles(documents: &[&Document], by: FoldBy) -> Result<Vec<Vec<usize>>, Diagn
     Ok(bundles)
 }
 
+/// Whether each document is in a stratified `share` of them all. Copies stay together.
+pub fn hold_out(documents: &[&Document], share: f64, seed: u64) -> Vec<bool> {
+    let mut bundles = bundles(documents, FoldBy::Stratified).expect("only users can be missing");
+    bundles.shuffle(&mut stream(("dev", seed)));
+    let (strata, mut is_held_out) = (strata(documents), vec![false; documents.len()]);
+    for bundles in bundles.iter().into_group_map_by(|bundle| strata[bundle[0]]).into_values() {
+        let mut room =
+            (share * bundles.iter().map(|bundle| bundle.len()).sum::<usize>() as f64).round() as usize;
+        for bundle in bundles {
+            if let Some(left) = room.checked_sub(bundle.len()) {
+                bundle.iter().for_each(|&text| is_held_out[text] = true);
+                room = left;
+            }
+        }
+    }
+    is_held_out
+}
+
+/// The positions of a stratified `share` of the documents, in order. With one seed, a larger share holds a smaller.
+pub fn subsample(documents: &[&Document], share: f64, seed: u64) -> Vec<usize> {
+    let (strata, mut order) = (strata(documents), (0..documents.len()).collect_vec());
+    order.shuffle(&mut stream(("share", seed)));
+    let first = |texts: Vec<usize>| texts[..((share * texts.len() as f64).round() as usize).max(1)].to_vec();
+    order.into_iter().into_group_map_by(|&text| strata[text]).into_values().flat_map(first).sorted().collect()
+}
+
+/// Each document's rarest label, if it has any.
+fn strata<'a>(documents: &[&'a Document]) -> Vec<Option<&'a str>> {
+    let labels = |document: &&'a Document| document.mentions.iter().map(|mention| mention.label.as_str());
+    let counts = documents.iter().flat_map(labels).counts();
+    documents.iter().map(|document| labels(document).min_by_key(|label| (counts[label], *label))).collect()
+}
+
 /// `texts` draws from `0..texts`, with replacement. A sample does not depend on how many others there are.
 pub fn resample(texts: usize, seed: u64, bootstrap: u32) -> Vec<usize> {
     let mut random = stream(("bootstrap", seed, bootstrap));
@@ -147,6 +180,27 @@ mod tests {
         let dealt = deal(&Vec::from_iter(&posts), 5, FoldBy::Stratified, 1).unwrap();
         assert!(dealt.chunks(4).all(|copies| copies.iter().all_equal()));
         assert!(dealt.iter().counts().values().eq(&[32; 5]));
+    }
+
+    #[test]
+    fn shares_are_stratified_and_nested_and_dev_keeps_copies_together() {
+        let documents = documents();
+        let documents = Vec::from_iter(&documents);
+        let with_mention =
+            |texts: &[usize]| texts.iter().filter(|&&text| !documents[text].mentions.is_empty()).count();
+        for seed in 0..20 {
+            let shares = [0.01, 0.25, 0.5, 1.0].map(|share| subsample(&documents, share, seed));
+            assert_eq!(
+                shares.each_ref().map(|texts| (texts.len(), with_mention(texts))),
+                [(4, 1), (75, 4), (150, 8), (300, 16)]
+            );
+            assert!(shares.windows(2).all(|pair| pair[0].iter().all(|text| pair[1].contains(text))));
+            assert_ne!(shares[1], subsample(&documents, 0.25, seed + 1));
+
+            let is_dev = hold_out(&documents, 0.25, seed);
+            let dev = is_dev.iter().positions(|is_dev| *is_dev).collect_vec();
+            assert_eq!((dev.len(), with_mention(&dev), &is_dev[..30]), (75, 4, &is_dev[270..]));
+        }
     }
 
     #[test]

@@ -12,7 +12,6 @@ use serde::{Deserialize, Serialize};
 
 use super::Experiment;
 use crate::digest::Digest;
-use crate::ensemble::Ensemble;
 use crate::selection::{Allowance, RunState, Selector};
 use crate::store::{Plan, PlannedRun, Store};
 
@@ -34,13 +33,15 @@ enum Item<'a> {
     Cut(&'a str),
     /// This run or ensemble has been fitted, and has predicted the texts that students learn from.
     Teacher(&'a str),
+    /// What the run at this position gets from its `init` or `refit` is known.
+    Source(usize),
 }
 
 /// The tasks that can start now.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Ready {
-    /// At most one for each id, in the order of the plan. A student's comes with its teacher.
-    pub tasks: Vec<(Task, Option<Ensemble<Digest>>)>,
+    /// At most one for each id, in the order of the plan.
+    pub tasks: Vec<Task>,
     /// Whether other work waits for its inputs.
     pub has_more: bool,
     /// Every task and decision that is not done, after its inputs and with their positions here.
@@ -58,15 +59,15 @@ impl<'a> Graph<'a> {
     /// What can be done now towards the `wanted` runs. No other run is trained, and none that has `failed` is tried.
     pub fn ready(self, wanted: impl Fn(&PlannedRun) -> bool, failed: &BTreeSet<Digest>) -> Result<Ready> {
         let Self { plan, store, .. } = self;
-        let has_students = plan.runs.iter().any(|run| run.spec.settings.teacher.is_some());
-        // A run that failed may yet be trained and win a cut, so a teacher waits for it.
-        let teachers = has_students.then(|| RunState::all(store, plan, |_, _| false)).transpose()?;
+        let depends = |run: &PlannedRun| run.spec.settings.teacher.is_some() || !run.spec.sources.is_empty();
+        // A run that failed may yet be trained and win a cut, so what depends on its sweep waits for it.
+        let selector =
+            plan.runs.iter().any(depends).then(|| RunState::all(store, plan, |_, _| false)).transpose()?;
         let mut walk = Walk {
             graph: self,
             states: RunState::all(store, plan, |run, _| failed.contains(&run.id))?,
-            teachers: Selector::given(store, plan, teachers.unwrap_or_default()),
+            selector: Selector::given(store, plan, selector.unwrap_or_default()),
             positions: plan.runs.iter().enumerate().map(|(at, run)| (&*run.spec.name, at)).collect(),
-            fitted: HashMap::new(),
             done: HashMap::new(),
             ready: Vec::new(),
             has_more: false,
@@ -83,13 +84,7 @@ impl<'a> Graph<'a> {
         let tasks = walk.ready.iter().copied().filter(is_allowed);
         let tasks = tasks.sorted_by_key(|task| (Reverse((task.teaches, task.epochs)), task.run));
         let tasks = tasks.unique_by(|task| &self.run(task).id).sorted_by_key(|task| task.run);
-        let teacher =
-            |task: &Task| walk.fitted.get(self.run(task).spec.settings.teacher.as_deref()?).cloned();
-        Ok(Ready {
-            tasks: tasks.map(|task| (task, teacher(&task))).collect(),
-            has_more: walk.has_more,
-            undone: walk.undone,
-        })
+        Ok(Ready { tasks: tasks.collect(), has_more: walk.has_more, undone: walk.undone })
     }
 
     pub fn run(self, task: &Task) -> &'a PlannedRun {
@@ -124,9 +119,8 @@ impl<'a> Graph<'a> {
 struct Walk<'a> {
     graph: Graph<'a>,
     states: Vec<RunState>,
-    teachers: Selector<'a>,
+    selector: Selector<'a>,
     positions: HashMap<&'a str, usize>,
-    fitted: HashMap<&'a str, Ensemble<Digest>>,
     done: HashMap<Item<'a>, bool>,
     ready: Vec<Task>,
     has_more: bool,
@@ -154,7 +148,7 @@ impl<'a> Walk<'a> {
             _ if !has_inputs => self.has_more = true,
             Item::Task(task) => self.ready.push(task),
             // These need no ranks.
-            Item::Cut(_) | Item::Teacher(_) => _ = self.done.insert(item, true),
+            Item::Cut(_) | Item::Teacher(_) | Item::Source(_) => _ = self.done.insert(item, true),
         }
         if !self.done[&item] {
             let inputs = inputs.iter().filter_map(|input| self.undone_at.get(input).copied()).collect();
@@ -165,7 +159,7 @@ impl<'a> Walk<'a> {
     }
 
     /// What `item` needs, and whether that is all: some inputs are known only once others are done.
-    fn inputs(&mut self, item: Item<'a>) -> Result<(Vec<Item<'a>>, bool)> {
+    fn inputs(&self, item: Item<'a>) -> Result<(Vec<Item<'a>>, bool)> {
         let runs = &self.graph.plan.runs;
         Ok(match item {
             Item::Task(Task { run, .. }) if self.states[run].record.is_some() => (Vec::new(), true),
@@ -173,7 +167,15 @@ impl<'a> Walk<'a> {
                 let spec = &runs[run].spec;
                 let is_cut = matches!(self.states[run].allowance, Allowance::Until(cut) if cut < epochs);
                 let cut = is_cut.then_some(Item::Cut(&spec.sweep));
-                (cut.into_iter().chain(spec.settings.teacher.as_deref().map(Item::Teacher)).collect(), true)
+                let (teacher, source) =
+                    (spec.settings.teacher.as_deref().map(Item::Teacher), Item::Source(run));
+                (
+                    cut.into_iter()
+                        .chain(teacher)
+                        .chain((!spec.sources.is_empty()).then_some(source))
+                        .collect(),
+                    true,
+                )
             }
             Item::Cut(sweep) => {
                 let contender = |run: usize| match self.states[run].allowance {
@@ -182,13 +184,16 @@ impl<'a> Walk<'a> {
                 };
                 (runs.iter().positions(|run| run.spec.sweep == sweep).filter_map(contender).collect(), false)
             }
+            Item::Source(run) => {
+                let missing = self.selector.missing_sources(&runs[run].spec);
+                let tasks = missing.iter().map(|name| Item::Task(self.whole(self.positions[name], false)));
+                (tasks.collect(), missing.is_empty())
+            }
             Item::Teacher(name) => {
-                let mut members = self.teachers.missing(name);
+                let mut members = self.selector.missing(name);
                 let is_fitted = members.is_empty();
                 if is_fitted {
-                    let teacher = self.teachers.named(name)?;
-                    members = teacher.models().map(|run| &*run.spec.name).collect();
-                    self.fitted.insert(name, teacher.try_map(|run| Ok(run.id.clone()))?);
+                    members = self.selector.named(name)?.models().map(|run| &*run.spec.name).collect();
                 }
                 let task = |name: &str| Item::Task(self.whole(self.positions[name], is_fitted));
                 (members.into_iter().map(task).collect(), is_fitted)

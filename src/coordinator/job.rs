@@ -12,7 +12,7 @@ use super::dispatch::Dispatcher;
 use super::graph::Graph;
 use super::offers::Sizer;
 use super::worker::{Event, Worker};
-use super::{Experiment, publish};
+use super::{Experiment, Present, publish, retention};
 use crate::cluster::{DeviceChoice, Group, Interrupt, Place, Seat, Watchdog, host};
 use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
@@ -70,18 +70,20 @@ pub fn run(
         experiment.check(&plan)?;
         ResultsFolder::open(&options.results, &manifest).check()
     })?;
+    let wanted = |run: &PlannedRun| options.only.is_empty() || options.only.contains(&run.spec.sweep);
     let Joined { store, shared, folder, .. } = &joined.map_or_else(|| Joined::new(world, options), Ok)?;
     world.lead(|| {
         folder.as_ref().expect("the leader made it").declare(&plan)?;
         experiment.data.save_gold(store)?;
-        store.save_plan(&plan, &experiment.manifest)
+        experiment.baselines.save(store)?;
+        store.save_plan(&plan, &experiment.manifest)?;
+        retention::reopen(store, &plan, wanted)
     })?;
 
     let graph = Graph { experiment: &experiment, plan: &plan, store };
     if world.leads() {
         announce(graph, world.size(), &place);
     }
-    let wanted = |run: &PlannedRun| options.only.is_empty() || options.only.contains(&run.spec.sweep);
     let dispatcher = Dispatcher {
         world,
         seats: &place.seats,
@@ -99,12 +101,19 @@ pub fn run(
         (End::Left, _) => return Ok(Outcome::Left),
         (End::Interrupted, _) => return Ok(Outcome::Interrupted),
     };
-    let test = experiment.data.test.as_ref().map(|test| experiment.data.of(test));
+    let (data, stops) = (&experiment.data, || interrupt.requested_in(world));
+    experiment.baselines.predict((&manifest, data), store, (world, place.device()), stops)?;
+    if !plan.baselines.iter().all(|baseline| baseline.model.is_none()) && stops()? {
+        return Ok(Outcome::Interrupted);
+    }
+    let tests = data.tests.iter().map(|(name, test)| (name.as_str(), data.of(test))).collect();
+    let here = Present { tests, digests: &plan.inputs };
     let publish = || {
-        publish(&manifest, (store, &plan), (test.as_deref(), &plan.inputs), &options.results).map(Box::new)
+        retention::drop_unneeded(store, &plan, &store.origin(&manifest)?)?;
+        publish(&manifest, (store, &plan), &here, &options.results).map(Box::new)
     };
     let results = interrupt.on_leader(world, publish)?;
-    results.iter().for_each(|results| warn_of_students(&plan, results, wanted));
+    results.iter().for_each(|results| warn_of_waiting(&plan, results, wanted));
     let failed =
         plan.runs.iter().filter(|run| failed.contains(&run.id)).map(|run| run.spec.name.clone()).collect();
     Ok(Outcome::Finished { results, failed })
@@ -196,14 +205,20 @@ fn announce(Graph { experiment, plan, store }: Graph, ranks: usize, place: &Plac
     tracing::info!("{name}: {finished} of {runs} runs already trained; {ranks} × {}", place.describe());
 }
 
-/// Names the students that are left waiting for a teacher which this job could not complete.
-fn warn_of_students(plan: &Plan, results: &Results, wanted: impl Fn(&PlannedRun) -> bool) {
+/// Names the sweeps that are left waiting for runs which this job could not complete.
+fn warn_of_waiting(plan: &Plan, results: &Results, wanted: impl Fn(&PlannedRun) -> bool) {
     let runs = plan.runs.iter().zip(&results.runs);
     let untrained = runs.filter(|(run, result)| wanted(run) && result.state == Stage::Waiting);
-    let waiting =
-        untrained.filter_map(|(run, _)| Some((&run.spec.sweep, run.spec.settings.teacher.as_ref()?)));
-    for (sweep, teacher) in waiting.unique() {
-        tracing::warn!("\"{sweep}\" was not trained, because its teacher \"{teacher}\" is not ready");
+    let waiting = untrained.filter_map(|(PlannedRun { spec, .. }, _)| {
+        let needs = [
+            ("refit", &spec.settings.refit),
+            ("init", &spec.settings.init),
+            ("teacher", &spec.settings.teacher),
+        ];
+        needs.into_iter().find_map(|(key, name)| Some((&spec.sweep, key, name.as_ref()?)))
+    });
+    for (sweep, key, name) in waiting.unique() {
+        tracing::warn!("\"{sweep}\" was not trained, because its {key} \"{name}\" is not ready");
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::Inputs;
 use crate::diagnostic::Diagnostic;
-use crate::manifest::{LearningRate, Manifest, Precision, RunSpec};
+use crate::manifest::{DICTIONARY, LearningRate, Manifest, Precision, RunSpec};
 use crate::store::{Plan, SavedPlan, Store};
 
 /// How many differences a refusal lists.
@@ -26,7 +26,13 @@ pub fn stored_plan(manifest: &Manifest, inputs: &Inputs, store: &Store) -> Resul
         return refuse(problem, "use `medspan run` first, or name its store with --store");
     };
     let fingerprint = manifest.fingerprint();
-    let same_runs = plans.iter().filter(|saved| saved.plan.manifest == fingerprint).collect_vec();
+    // The fingerprint cannot tell a recipe's `head_dropout` from the manifest's, which 0.1.0 treated alike.
+    let same_heads = |saved: &SavedPlan| {
+        let heads = manifest.runs.iter().map(|run| run.settings.head_dropout);
+        saved.origin.is_none() || heads.eq(saved.plan.runs.iter().map(|run| run.spec.settings.head_dropout))
+    };
+    let same_runs =
+        plans.iter().filter(|saved| saved.plan.manifest == fingerprint && same_heads(saved)).collect_vec();
     let Some(first) = same_runs.first() else {
         let what = if origin.set.is_empty() { "as the manifest now is" } else { "with these --set values" };
         let differences = manifest_differences(manifest, &nearest.plan);
@@ -36,13 +42,13 @@ pub fn stored_plan(manifest: &Manifest, inputs: &Inputs, store: &Store) -> Resul
 
     let (splits, others) = (inputs.splits(), inputs.others(manifest)?);
     let changed = |saved: &SavedPlan| {
-        let splits = saved.plan.splits().into_iter().zip(&splits);
-        let splits = splits.filter(|((_, then), now)| {
-            now.as_ref().is_some_and(|now| !then.is_some_and(|then| then.has_contents_of(now)))
-        });
+        let then = saved.plan.splits();
+        let splits = splits
+            .iter()
+            .filter(|(role, now)| !then.iter().any(|(was, then)| was == role && then.has_contents_of(now)));
         let others =
             others.iter().filter(|(name, now)| saved.plan.inputs.get(*name).is_some_and(|then| then != *now));
-        let splits = splits.map(|((role, _), _)| format!("the {role} data"));
+        let splits = splits.map(|(role, _)| format!("the {role} data"));
         splits.chain(others.map(|(name, _)| name.clone())).collect_vec()
     };
     let mut fitting = same_runs.iter().filter(|saved| changed(saved).is_empty()).collect_vec();
@@ -94,9 +100,12 @@ fn manifest_differences(manifest: &Manifest, plan: &Plan) -> String {
     found.extend(
         (manifest.ensembles != plan.ensembles).then(|| "the ensembles or cascades differ".to_owned()),
     );
+    let baselines = plan.baselines.iter().map(|baseline| &baseline.name).filter(|name| *name != DICTIONARY);
+    let has_same = baselines.eq(manifest.baselines.iter().map(|baseline| &baseline.name));
+    found.extend((!has_same).then(|| "the baselines differ".to_owned()));
     let found = found.into_iter().unique().collect_vec();
     match found.len() {
-        0 => "[data], or the order of the runs or of their settings, differs".to_owned(),
+        0 => "[data], a baseline, or the order of the runs or of their settings differs".to_owned(),
         1..=MOST_LISTED => found.join("; "),
         all => format!("{}; and {} more", found[..MOST_LISTED].join("; "), all - MOST_LISTED),
     }

@@ -1,12 +1,12 @@
 //! From a manifest to results: plan the runs, hand them to groups of ranks, then write the tables.
 
 mod base_models;
+mod baselines;
 mod board;
 mod caveats;
 mod checks;
 mod cost;
 mod data;
-mod dictionary;
 mod dispatch;
 mod error_analysis;
 mod eta;
@@ -14,12 +14,14 @@ mod experiment;
 mod export;
 mod folds;
 mod graph;
+mod ids;
 mod inputs;
 mod job;
 mod lookup;
 mod measure;
 mod offers;
 mod publish;
+mod retention;
 mod retirement;
 mod schedule;
 #[cfg(test)]
@@ -28,7 +30,7 @@ mod submissions;
 mod turn;
 mod worker;
 
-pub use error_analysis::error_page;
+pub use error_analysis::error_analysis;
 pub use eta::{Estimate, Eta};
 pub use experiment::Experiment;
 pub use export::export;
@@ -36,4 +38,5 @@ pub use inputs::Inputs;
 pub use job::{Options, Outcome, run};
 pub use lookup::stored_plan;
 pub use publish::publish;
+pub use submissions::Present;
 pub use worker::Event;

@@ -9,8 +9,6 @@ use serde::{Deserialize, Serialize};
 use super::cost::Load;
 use super::graph::{Graph, Ready, Task};
 use super::schedule::{Pending, Scheduler};
-use crate::digest::Digest;
-use crate::ensemble::Ensemble;
 
 /// A finished run that has only to predict counts as this share of its training.
 const PREDICTING: f64 = 0.05;
@@ -20,8 +18,6 @@ const ROWS_USED: usize = 30_000;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Offer {
     pub task: Task,
-    /// If the run is a student.
-    pub teacher: Option<Ensemble<Digest>>,
     pub pending: Pending,
     /// The share of its run that was trained before.
     pub head_start: f64,
@@ -45,7 +41,7 @@ impl<'a> Sizer<'a> {
     pub fn load(self, task: &Task, share: f64) -> Load {
         let (experiment, spec) = (self.graph.experiment, &self.graph.run(task).spec);
         let (base, texts) = (experiment.models.of(&spec.settings), spec.settings.batch_size);
-        let (tables, weights) = base.weights(experiment.data.tags.count());
+        let (tables, weights) = base.weights(experiment.data.tags(spec).count());
         let (layers, width) =
             base.pretrained().map_or((0, 0), |base| (base.architecture.layers, base.architecture.width));
         Load {
@@ -80,7 +76,7 @@ impl<'a> Sizer<'a> {
         });
         let tails = scheduler.tails(&undone.collect_vec());
         let tails: HashMap<_, _> = ready.undone.iter().map(|(task, _)| *task).zip(tails).collect();
-        let offer = |(task, teacher): (Task, _)| {
+        let offer = |task: Task| {
             let state = graph.state(&task)?;
             let head_start = graph.share(&Task { epochs: state.epochs().len(), ..task });
             let share =
@@ -90,7 +86,7 @@ impl<'a> Sizer<'a> {
                 tail: tails[&Some(task)],
                 stopped_at: state.width().filter(|_| !worked_on.contains(&task.run)),
             };
-            Ok(Offer { task, teacher, pending, head_start })
+            Ok(Offer { task, pending, head_start })
         };
         ready.tasks.into_iter().map(offer).collect()
     }

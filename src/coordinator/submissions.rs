@@ -1,10 +1,12 @@
 //! Each run's and ensemble's test predictions, in the BioCreative layout. They quote posts, so they go in the store.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use itertools::Itertools;
 
+use super::inputs::test_columns;
 use crate::atomic;
 use crate::corpus::{self, Document, Format};
 use crate::diagnostic::Diagnostic;
@@ -17,6 +19,14 @@ const INDEX: &str = "sources.json";
 /// Names the manifest that the folder belongs to.
 const OWNER: &str = "manifest.json";
 
+/// The inputs that are on this machine.
+pub struct Present<'a> {
+    /// The documents of each test set.
+    pub tests: Vec<(&'a str, Vec<&'a Document>)>,
+    /// As from [`super::Inputs::others`].
+    pub digests: &'a BTreeMap<String, Digest>,
+}
+
 /// The folder of the experiment `name`. A second manifest of that name gets one of its own.
 fn folder_of(store: &Store, name: &str, manifest: &str) -> PathBuf {
     let owner: Option<String> = read_json(&store.submissions(name).join(OWNER)).ok().flatten();
@@ -27,33 +37,36 @@ fn folder_of(store: &Store, name: &str, manifest: &str) -> PathBuf {
 
 /// Makes the files agree with the plan of `selector`, and gives their folder if there are any.
 ///
-/// `columns` is the digest of the test texts' ids, users and dates. Without the `test` documents,
-/// this only removes the files that belong to other results.
-pub(super) fn update(
-    selector: &Selector,
-    manifest: &str,
-    test: Option<&[&Document]>,
-    columns: Option<&Digest>,
-) -> Result<Option<PathBuf>> {
+/// Without a test set's documents, this only removes the files that belong to other results.
+pub(super) fn update(selector: &Selector, manifest: &str, here: &Present) -> Result<Option<PathBuf>> {
     let (store, plan) = (selector.store, selector.plan);
     let (folder, mut wanted) = (folder_of(store, &plan.name, manifest), BTreeMap::new());
-    for (name, split) in plan.names().filter_map(|name| Some((name, plan.test.as_ref()?))) {
-        if let Some(system) = selector.named(name).ok().filter(|system| system.has_predicted(store, split)) {
+    let systems = plan
+        .names()
+        .filter(|_| !plan.tests.is_empty())
+        .filter_map(|name| Some((name, selector.named(name).ok()?)));
+    for ((name, system), (set, split)) in systems.cartesian_product(&plan.tests) {
+        let Some(columns) =
+            [here.digests, &plan.inputs].into_iter().find_map(|of| of.get(&test_columns(set)))
+        else {
+            // Nothing here can tell whether the files are current.
+            return Ok(None);
+        };
+        if system.has_predicted(store, split) {
             let texts = Vec::from_iter(system.models().map(|run| split.key(&run.spec)));
             let source = Digest::of(&(system.rule(), selector.trainings(&system), texts, columns));
-            wanted.insert(name.to_owned(), (source, system, split));
+            let posts = here.tests.iter().find(|(name, _)| name == set).map(|(_, posts)| posts);
+            wanted.insert(Path::new(set).join(name).display().to_string(), (source, system, split, posts));
         }
     }
     let (index, file) = (folder.join(INDEX), |name: &str| folder.join(format!("{name}.tsv")));
     let before: BTreeMap<String, Digest> = read_json(&index).ok().flatten().unwrap_or_default();
     let is_current =
         |name: &str| before.get(name) == wanted.get(name).map(|(source, ..)| source) && file(name).exists();
-    for name in before.keys().filter(|name| !is_current(name) && !name.contains('/')) {
+    for name in before.keys().filter(|name| !is_current(name) && is_inside(name)) {
         atomic::remove(&file(name))?;
     }
-    if test.is_none() {
-        wanted.retain(|name, _| file(name).exists() && before.contains_key(name));
-    }
+    wanted.retain(|name, (.., posts)| posts.is_some() || (file(name).exists() && before.contains_key(name)));
     let after: BTreeMap<_, _> =
         wanted.iter().map(|(name, (source, ..))| (name.clone(), source.clone())).collect();
     wanted.keys().filter(|name| !before.contains_key(*name)).try_for_each(|name| check_free(&file(name)))?;
@@ -62,18 +75,22 @@ pub(super) fn update(
         write_json(&index, &after)?;
         write_json(&folder.join(OWNER), &manifest)?;
     }
-    for (name, (_, system, split)) in wanted.iter().filter(|(name, _)| !file(name).exists()) {
-        atomic::remove_partials(&folder)?;
+    for (name, (_, system, split, posts)) in wanted.iter().filter(|(name, _)| !file(name).exists()) {
+        atomic::remove_partials(file(name).parent().unwrap_or(&folder))?;
         let first = system.models().next().context("an ensemble has members")?;
         let (tags, found) =
             (store.probabilities(&first.id, split.key(&first.spec))?.tags, system.mentions(store, split)?);
         corpus::write_to(&file(name), Some(Format::Tsv), |writer| {
             writer.declare_labels(tags.labels());
-            let mut posts = test.into_iter().flatten().zip(found);
+            let mut posts = posts.iter().copied().flatten().zip(found);
             posts.try_for_each(|(&post, mentions)| writer.write(&Document { mentions, ..post.clone() }, None))
         })?;
     }
     Ok((!wanted.is_empty()).then_some(folder))
+}
+
+fn is_inside(name: &str) -> bool {
+    Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
 }
 
 fn check_free(file: &Path) -> Result<()> {

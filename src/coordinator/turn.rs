@@ -88,7 +88,7 @@ impl<'a> Dispatcher<'a> {
                 .wait_for(&Group::alone(), scope, move || graph.ready(wanted, &failed))?;
             let Some(ready) = ready.transpose()? else { break };
             let failures = board.failed.len();
-            for (task, _) in &ready.tasks {
+            for task in &ready.tasks {
                 if board.orders.iter().all(|order| order.offer.task != *task)
                     && let Some(cause) = board.retirement.give_up(task)
                 {
@@ -108,14 +108,14 @@ impl<'a> Dispatcher<'a> {
     /// Those of the ready tasks whose runs no group or job has.
     fn unclaimed(&self, board: &mut Board, mut ready: Ready) -> Result<Vec<Offer>> {
         let (graph, shown) = (self.graph, HashSet::<_>::from_iter(&board.shown));
-        if ready.tasks.iter().all(|(task, _)| !shown.contains(task)) && !ready.tasks.is_empty() {
-            board.shown = ready.tasks.iter().map(|(task, _)| *task).collect();
+        if ready.tasks.iter().all(|task| !shown.contains(task)) && !ready.tasks.is_empty() {
+            board.shown = ready.tasks.clone();
         }
         let running =
             HashSet::<_>::from_iter(board.orders.iter().map(|order| &graph.run(&order.offer.task).id));
-        ready.tasks.retain(|(task, _)| !running.contains(&graph.run(task).id));
+        ready.tasks.retain(|task| !running.contains(&graph.run(task).id));
         let count = ready.tasks.len();
-        ready.tasks.retain(|(task, _)| !graph.store.is_claimed(&graph.run(task).id));
+        ready.tasks.retain(|task| !graph.store.is_claimed(&graph.run(task).id));
         board.has_rivals = ready.tasks.len() < count;
         self.sizer.offers(ready, &self.scheduler(board, |_| 0.0), &board.worked_on)
     }

@@ -6,19 +6,21 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use tch::Device;
 
 use super::graph::{Graph, Task};
-use super::{Eta, Experiment};
+use super::{Eta, Experiment, retention};
 use crate::cluster::{Exchange, Group, Interrupt};
 use crate::corpus::Mention;
 use crate::digest::Digest;
 use crate::ensemble::Ensemble;
-use crate::manifest::RunSpec;
+use crate::manifest::{Part, RunSpec};
 use crate::optim::LearningRates;
 use crate::predict::{Card, load_tagger, word_probabilities};
 use crate::pretrained::Pretrained;
-use crate::store::{Claim, EventFile, PlannedRun, Progress, RunRecord, Store};
+use crate::selection::{RunState, Selector};
+use crate::store::{Claim, EventFile, Plan, PlannedRun, Progress, RunRecord, Store};
 use crate::text::{EncodedText, Preprocessor, WordProbabilities, WordRules};
 use crate::train::{self, Example, StepOptions, Trained};
 
@@ -45,9 +47,20 @@ struct Encoding {
     texts: Vec<EncodedText>,
 }
 
+/// What a run starts from, now that the runs before it have finished.
+#[derive(Serialize, Deserialize)]
+struct Start {
+    /// A refit's has the settings of its best cell.
+    spec: RunSpec,
+    is_finished: bool,
+    teacher: Option<Ensemble<Digest>>,
+    init: Option<Digest>,
+}
+
 /// One rank's state from run to run.
 pub(super) struct Worker<'a> {
     experiment: &'a Experiment,
+    plan: &'a Plan,
     store: &'a Store,
     pub device: Device,
     options: StepOptions,
@@ -59,42 +72,69 @@ pub(super) struct Worker<'a> {
 pub(super) struct Assignment<'a> {
     pub run: &'a PlannedRun,
     pub task: &'a Task,
-    /// If the run is a student.
-    pub teacher: Option<&'a Ensemble<Digest>>,
     pub claim: Option<&'a Claim>,
     pub exchange: &'a Exchange,
 }
 
 impl<'a> Worker<'a> {
     pub fn new(
-        Graph { experiment, store, .. }: Graph<'a>,
+        Graph { experiment, plan, store }: Graph<'a>,
         device: Device,
         options: StepOptions,
         interrupt: &'a Interrupt,
     ) -> Self {
-        Self { experiment, store, device, options, interrupt, encodings: HashMap::default() }
+        Self { experiment, plan, store, device, options, interrupt, encodings: HashMap::default() }
     }
 
     /// Returns early, with the run's state saved, if it pauses or is interrupted. Collective.
     pub fn work(&mut self, assigned: &Assignment, listen: &mut dyn FnMut(Event)) -> Result<()> {
         let (group, store, run) = (&assigned.exchange.group, self.store, assigned.run);
-        let key = group.agree(self.encode(run))?;
+        let start = group.lead(|| self.start_of(run))?;
+        let key = group.agree(self.encode(&start.spec))?;
         let encoding = &self.encodings[&key];
-        if !group.lead(|| Ok(store.is_finished(&run.id)))? {
-            let Some(trained) = self.train(assigned, encoding, listen)? else { return Ok(()) };
+        if !start.is_finished {
+            let Some(trained) = self.train(assigned, &start, encoding, listen)? else { return Ok(()) };
             if let Some(claim) = assigned.claim {
-                claim.finish(&trained.record, |folder| self.save_model(run, &trained, encoding, folder))?;
+                claim.finish(&trained.record, |folder| {
+                    self.save_model(&start.spec, &trained, encoding, folder)
+                })?;
                 if let Some(probabilities) = &trained.validation {
                     store.save_probabilities(&run.id, run.validation.key(&run.spec), probabilities)?;
                 }
                 listen(Event::Trained(&trained.record));
             }
         }
-        self.predict(run, assigned.task, encoding, group)
+        self.predict(run, assigned.task, encoding, group)?;
+        // This does not wait for the job's end, when the disk would already hold every run's weights.
+        group.lead(|| retention::drop_unneeded(store, self.plan, &store.origin(&self.experiment.manifest)?))
     }
 
-    fn encode(&mut self, run: &PlannedRun) -> Result<(PathBuf, WordRules, usize)> {
-        let settings = &run.spec.settings;
+    fn start_of(&self, run: &PlannedRun) -> Result<Start> {
+        let (store, plan) = (self.store, self.plan);
+        let mut start = Start { spec: run.spec.clone(), is_finished: false, teacher: None, init: None };
+        if let Some(record) = store.run(&run.id)? {
+            start.is_finished = true;
+            if run.spec.part == Part::TrainAndDev {
+                // Its run may be shared with a manifest that has other names for the same model and parts.
+                let resolved = Selector::new(store, plan)?.resolved(&run.spec).map(|spec| spec.settings);
+                start.spec.settings = resolved.unwrap_or(record.settings);
+            }
+        } else if run.spec.settings.teacher.is_some() || !run.spec.sources.is_empty() {
+            let selector = Selector::given(store, plan, RunState::all(store, plan, |_, _| false)?);
+            let spec = selector.resolved(&run.spec)?;
+            if let Some(teacher) = &spec.settings.teacher {
+                start.teacher = Some(selector.named(teacher)?.try_map(|run| Ok(run.id.clone()))?);
+            }
+            if spec.settings.init.is_some() {
+                start.init = Some(selector.sources(&spec)?[0].id.clone());
+            }
+            start.spec = spec;
+        }
+        Ok(start)
+    }
+
+    fn encode(&mut self, run: &RunSpec) -> Result<(PathBuf, WordRules, usize)> {
+        let settings = &run.settings;
         let base = self.experiment.models.of(settings);
         let key =
             (base.pretrained()?.tokenizer_folder.clone(), settings.word_rules(), base.max_length(settings)?);
@@ -111,36 +151,41 @@ impl<'a> Worker<'a> {
     fn train(
         &self,
         assigned: &Assignment,
+        start: &Start,
         encoding: &Encoding,
         listen: &mut dyn FnMut(Event),
     ) -> Result<Option<Trained>> {
-        let (data, spec) = (&self.experiment.data, &assigned.run.spec);
+        let (data, spec, group) = (&self.experiment.data, &start.spec, &assigned.exchange.group);
         let example = |text: usize| Example::labelled(&data.documents[text], &encoding.texts[text]);
-        let group = &assigned.exchange.group;
         let soft =
-            group.agree(assigned.teacher.map(|teacher| self.soft_labels(teacher, spec)).transpose())?;
-        let training = match &soft {
-            None => data.training(spec).into_iter().map(example).collect(),
-            Some((soft, mentions)) => {
-                let distilled = |text: usize| {
-                    let at = data.distilled.texts.binary_search(&text).expect("a student has no folds");
-                    (Example { soft_labels: Some(soft.values_of(at)), ..example(text) }, &mentions[at])
-                };
-                let unlabelled = data.unlabelled.texts.iter().map(|&text| distilled(text));
-                let unlabelled =
-                    unlabelled.map(|(example, mentions)| Example { mentions, is_labelled: false, ..example });
-                data.training(spec).into_iter().map(|text| distilled(text).0).chain(unlabelled).collect()
-            }
-        };
+            group.agree(start.teacher.as_ref().map(|teacher| self.soft_labels(teacher, spec)).transpose())?;
+        let init = group.agree(start.init.as_ref().map(|run| self.stored_model(run)).transpose())?;
+        let mut examples = Vec::from_iter(data.training(spec).into_iter().map(|text| (text, example(text))));
+        if let Some((soft, mentions)) = &soft {
+            let position = |text: &usize| data.distilled.texts.binary_search(text).ok();
+            let unlabelled = data.unlabelled.texts.iter().filter_map(|&text| {
+                Some((
+                    text,
+                    Example { mentions: &mentions[position(&text)?], is_labelled: false, ..example(text) },
+                ))
+            });
+            examples.extend(unlabelled);
+            // A refit also trains on dev, which no teacher reads.
+            examples.iter_mut().for_each(|(text, example)| {
+                example.soft_labels = position(text).map(|at| soft.values_of(at))
+            });
+        }
+        let pauses = assigned.task.epochs < assigned.run.spec.settings.epochs as usize;
         let job = train::Training {
             settings: &spec.settings,
             base: self.experiment.models.of(&spec.settings).pretrained()?,
-            tags: &data.tags,
-            examples: training,
+            init: init.as_ref(),
+            tags: data.tags(spec),
+            examples: examples.into_iter().map(|(_, example)| example).collect(),
             validation: data.validation(spec).texts.iter().map(|&text| example(text)).collect(),
             preprocessor: &encoding.preprocessor,
-            lexicon: data.dictionary.as_ref().map(|dictionary| &dictionary.lexicon),
-            pause_after: assigned.task.epochs,
+            lexicon: self.experiment.lexicon.as_ref(),
+            pause_after: if pauses { assigned.task.epochs } else { spec.settings.epochs as usize },
             resume_file: &self.store.resume_file(&assigned.run.id),
             device: self.device,
             options: self.options,
@@ -178,20 +223,19 @@ impl<'a> Worker<'a> {
         // A student has its teacher's word rules.
         let texts = self.experiment.data.distilled.split.key(student);
         let probabilities = teacher.blend(|run| self.store.probabilities(run, texts))?;
+        let probabilities = probabilities.for_tags(self.experiment.data.tags(student));
         let mentions = probabilities.mentions();
         Ok((probabilities, mentions))
     }
 
-    fn save_model(
-        &self,
-        run: &PlannedRun,
-        trained: &Trained,
-        encoding: &Encoding,
-        folder: &Path,
-    ) -> Result<()> {
-        let (settings, tagger) = (&run.spec.settings, &trained.tagger);
+    fn stored_model(&self, run: &Digest) -> Result<Pretrained> {
+        Pretrained::locate(&self.store.model(run)?.to_string_lossy(), None, Path::new(""))
+    }
+
+    fn save_model(&self, run: &RunSpec, trained: &Trained, encoding: &Encoding, folder: &Path) -> Result<()> {
+        let (settings, tagger) = (&run.settings, &trained.tagger);
         let base = self.experiment.models.of(settings);
-        base.pretrained()?.save_tagger(folder, &self.experiment.data.tags.names(), &|parameter| {
+        base.pretrained()?.save_tagger(folder, &self.experiment.data.tags(run).names(), &|parameter| {
             tagger.extract(tagger.master(), parameter)
         })?;
         encoding.preprocessor.subtokenizer().save(folder)?;
@@ -210,8 +254,7 @@ impl<'a> Worker<'a> {
                 break;
             }
             let load = || {
-                let folder = self.store.model(&run.id)?;
-                let pretrained = Pretrained::locate(&folder.to_string_lossy(), None, Path::new(""))?;
+                let pretrained = self.stored_model(&run.id)?;
                 let record = self.store.run(&run.id)?.context("the run has been removed")?;
                 load_tagger(&pretrained, record.decoder(), self.device)
             };

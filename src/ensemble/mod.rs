@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::corpus::Mention;
 use crate::manifest::Method;
-use crate::text::WordProbabilities;
+use crate::text::{TagSet, WordProbabilities};
 pub use screen::{passed, screen_threshold};
 pub use search::{Found, PARTS, cross_validation_parts, search, search_from, trials};
 pub use threshold::{choose_threshold, strict_f1};
@@ -90,7 +90,10 @@ impl<M> Ensemble<M> {
             found.decoder.threshold = self.threshold.unwrap_or(found.decoder.threshold);
             Ok((weight, found))
         };
-        self.weighted().map(member).collect()
+        let (weights, found): (Vec<_>, Vec<_>) = self.weighted().map(member).collect::<Result<_>>()?;
+        // Members that trained on different parts of the data may know different labels.
+        let tags = TagSet::new(found.iter().flat_map(|found| found.tags.labels()).map(String::as_str));
+        Ok((weights, found.into_iter().map(|found| found.for_tags(&tags)).collect()))
     }
 
     /// The weighted mean of the members' probabilities, whatever the method.
@@ -120,9 +123,14 @@ impl<M> Ensemble<M> {
 }
 
 impl Ensemble<&WordProbabilities> {
-    /// The mentions in the texts that these probabilities are of.
+    /// What it finds in the texts that these probabilities are of.
+    pub fn predictions(&self) -> Result<Predictions> {
+        self.predict(|&all, some| Ok(some.map_or_else(|| all.clone(), |some| all.select(some))))
+    }
+
+    /// The same, without confidences.
     pub fn decode(&self) -> Result<Vec<Vec<Mention>>> {
-        self.predict(|&all, some| Ok(some.map_or_else(|| all.clone(), |some| all.select(some)))).map(mentions)
+        self.predictions().map(mentions)
     }
 }
 

@@ -32,6 +32,9 @@ pub struct Finding {
     pub wording: String,
     /// Whether the training data has a mention with that wording.
     pub seen: bool,
+    /// How sure the system is of its own answer: of its prediction or, if it has none, of there being no mention.
+    #[serde(skip)]
+    pub confidence: f32,
 }
 
 #[derive(Debug, Serialize)]
@@ -61,8 +64,15 @@ fn wording(text: &[char], CharSpan { start, end }: CharSpan) -> String {
 }
 
 impl<'a> Post<'a> {
-    /// `predicted` is in order and has no mention inside another, as decoding gives it.
-    pub fn analyse(document: &'a Document, predicted: &[Mention], seen: &Seen) -> Self {
+    /// `predicted` is in order and has no mention inside another, as decoding gives it. Each has its confidence.
+    /// `outside` gives the probability that a span is no mention.
+    pub fn analyse(
+        document: &'a Document,
+        found: &[(Mention, f32)],
+        outside: impl Fn(CharSpan) -> f32,
+        seen: &Seen,
+    ) -> Self {
+        let predicted = &found.iter().map(|(mention, _)| mention.clone()).collect_vec()[..];
         let characters = document.text.chars().collect_vec();
         let finding = |verdict, mention: &Mention, predicted: &[Mention]| {
             let wording = wording(&characters, mention.span);
@@ -70,6 +80,12 @@ impl<'a> Post<'a> {
                 verdict,
                 mention: mention.clone(),
                 predicted: predicted.to_vec(),
+                confidence: (predicted
+                    .iter()
+                    .filter_map(|own| found.binary_search_by(|(mention, _)| mention.cmp(own)).ok()))
+                .map(|at| found[at].1)
+                .reduce(f32::max)
+                .unwrap_or_else(|| outside(mention.span)),
                 seen: seen.0.contains(&wording),
                 wording,
             }

@@ -4,32 +4,66 @@ mod findings;
 mod results;
 mod seeds;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
 use crate::ensemble::{self, Ensemble};
-use crate::manifest::EnsembleSpec;
+use crate::manifest::{DICTIONARY, EnsembleSpec, ScoredOn};
 use crate::score::Scores;
-use crate::selection::{Allowance, Answers, Fit, Selector, Stage, StoredEnsemble};
-use crate::store::PlannedRun;
+use crate::selection::{Allowance, Fit, Selector, Stage, StoredEnsemble};
+use crate::store::{PlannedBaseline, PlannedRun, Split};
 pub use findings::{Finding, Post, Seen, Verdict};
-pub use results::{DictionaryResult, EnsembleResult, Results, RunResult, ScreenResult, SeedsResult, Spread};
+pub use results::{
+    BaselineResult, EnsembleResult, OnTests, Results, RunResult, ScreenResult, SeedsResult, Spread,
+};
+pub use seeds::spread;
 
 /// The results of a whole plan, from whatever the store has of it.
 pub fn evaluate(selector: &Selector) -> Result<Results> {
     let (plan, results) = (selector.plan, evaluate_some(selector, |_| true)?);
-    let dictionary = |on_test| {
-        Answers::of_dictionary(selector.store, plan, on_test).map(|found| Some(selector.scores(&found?)))
-    };
-    let dictionary = DictionaryResult { dev: dictionary(false)?, test: dictionary(true)? };
-    Ok(Results {
-        seeds: SeedsResult::all(plan, &results.runs),
-        dictionary: dictionary.dev.is_some().then_some(dictionary),
-        ..results
+    let models = plan.baselines.iter().filter_map(|baseline| baseline.model.as_deref()).collect();
+    let baselines: Vec<_> =
+        plan.baselines.iter().map(|baseline| of_baseline(selector, baseline, &models)).try_collect()?;
+    let (mut dictionary, baselines): (Vec<_>, Vec<_>) =
+        baselines.into_iter().partition(|baseline| baseline.name == DICTIONARY);
+    let of_tables = plan.tables.iter().flat_map(|table| &table.rows).flat_map(|row| &row.best);
+    let mut best_cells = BTreeMap::new();
+    for sweep in of_tables.chain(plan.runs.iter().flat_map(|run| &run.spec.settings.refit)).unique() {
+        let runs = plan.runs.iter().filter(|run| run.spec.sweep == *sweep).map(|run| &*run.spec.name);
+        best_cells.extend(
+            selector.best_cell(runs)?.map(|best| (sweep.clone(), best[0].spec.without_seed().to_owned())),
+        );
+    }
+    let (seeds, dictionary) = (seeds::over_seeds(plan, &results.runs), dictionary.pop());
+    Ok(Results { seeds, dictionary, baselines, best_cells, ..results })
+}
+
+fn of_baseline(
+    selector: &Selector,
+    baseline: &PlannedBaseline,
+    models: &BTreeSet<&str>,
+) -> Result<BaselineResult> {
+    let scores =
+        |on: ScoredOn| Ok(selector.baseline_answers(baseline, on)?.map(|answers| selector.scores(&answers)));
+    Ok(BaselineResult {
+        name: baseline.name.clone(),
+        model: baseline.model.as_deref().map(|model| publishable(model, models)),
+        revision: baseline.revision.clone(),
+        dev: scores(ScoredOn::Dev)?,
+        tests: on_tests(selector, |set, _| scores(ScoredOn::Test(set)))?,
+        published: baseline.published.iter().cloned().collect(),
     })
+}
+
+fn on_tests(
+    selector: &Selector,
+    scores: impl Fn(&str, &Split) -> Result<Option<Scores>>,
+) -> Result<OnTests<Scores>> {
+    let tests = selector.plan.tests.iter().map(|(set, split)| Ok((set.clone(), scores(set, split)?)));
+    tests.collect::<Result<_>>().map(OnTests)
 }
 
 /// The results of only the runs and ensembles whose names are `wanted`.
@@ -48,6 +82,9 @@ pub fn evaluate_some(selector: &Selector, wanted: impl Fn(&str) -> bool) -> Resu
         ensembles: ensembles.try_collect()?,
         seeds: Vec::new(),
         dictionary: None,
+        baselines: Vec::new(),
+        best_cells: BTreeMap::new(),
+        tests: plan.tests.iter().map(|(set, _)| set.clone()).collect(),
         caveats: plan.caveats.clone(),
     })
 }
@@ -55,16 +92,20 @@ pub fn evaluate_some(selector: &Selector, wanted: impl Fn(&str) -> bool) -> Resu
 fn of_run(selector: &Selector, run: &PlannedRun, models: &BTreeSet<&str>) -> Result<RunResult> {
     let (state, alone) = (selector.state(run), Ensemble::mean([run]));
     let record = state.record.as_ref().filter(|_| state.stage() == Stage::Finished);
-    let (dev, test) = match record {
-        Some(_) => (selector.held_out_scores(&alone)?, test_scores(selector, &alone)?),
-        None => (None, None),
-    };
+    let dev = record.map(|_| selector.held_out_scores(&alone)).transpose()?.flatten();
+    let tests =
+        on_tests(selector, |_, test| record.map_or(Ok(None), |_| test_scores(selector, &alone, test)))?;
     let (epochs, stints) = match (state.stage(), state.allowance, state.history()) {
         (Stage::Finished, _, history) => history,
         (Stage::Dropped, Allowance::Dropped(cut), (epochs, stints)) => (&epochs[..cut], stints),
         _ => Default::default(),
     };
-    let mut settings = run.spec.settings.clone();
+    // A refit's settings are known once its best cell is.
+    let mut settings =
+        selector.resolved(&run.spec).map_or_else(|_| run.spec.settings.clone(), |spec| spec.settings);
+    let is_base = |other: &&PlannedRun| other.spec.settings.model == settings.model;
+    let revision =
+        [run].into_iter().chain(&selector.plan.runs).find(is_base).and_then(|base| base.revision.clone());
     settings.model = publishable(&settings.model, models);
     settings.tokenizer = settings.tokenizer.as_deref().map(|name| publishable(name, models));
     Ok(RunResult {
@@ -74,8 +115,8 @@ fn of_run(selector: &Selector, run: &PlannedRun, models: &BTreeSet<&str>) -> Res
         state: state.stage(),
         predicts_nothing: dev.as_ref().is_some_and(Scores::predicts_nothing),
         dev,
-        dev_is_held_out_fold: alone.has_folds(),
-        test,
+        dev_is_held_out_fold: run.spec.part.fold().is_some(),
+        tests,
         train_loss: epochs.iter().map(|epoch| epoch.train_loss).collect(),
         train_texts_per_second: record.map(|record| record.train_texts_per_second),
         epochs: epochs.to_vec(),
@@ -85,7 +126,7 @@ fn of_run(selector: &Selector, run: &PlannedRun, models: &BTreeSet<&str>) -> Res
         part: run.spec.part,
         axes: run.spec.axes.clone(),
         settings,
-        revision: run.revision.clone(),
+        revision,
         version: record.map(|record| record.version.clone()),
         stints: stints.to_vec(),
     })
@@ -100,6 +141,7 @@ fn of_ensemble<'a>(selector: &Selector<'a>, spec: &'a EnsembleSpec) -> Result<En
         complete: missing.is_empty(),
         missing,
         members: owned(selector.candidates(spec)),
+        tests: on_tests(selector, |_, _| Ok(None))?,
         ..EnsembleResult::default()
     };
     if !result.complete {
@@ -117,22 +159,21 @@ fn of_ensemble<'a>(selector: &Selector<'a>, spec: &'a EnsembleSpec) -> Result<En
         let passed = ensemble::passed(&found, threshold).len() as f64 / found.texts() as f64;
         result.screen = Some(ScreenResult { run: screen.spec.name.clone(), threshold, passed });
     }
-    let held_out = if ensemble.has_folds() { &mut result.out_of_fold } else { &mut result.dev };
+    let held_out = if ensemble.trains_on_dev() { &mut result.out_of_fold } else { &mut result.dev };
     // Some of a cell's folds would be scored on part of the texts, yet look like all of them.
     let parts = ensemble.held_out().map_or(0, |splits| splits.len());
     if ensemble.weighted().all(|(_, run)| run.spec.settings.folds.unwrap_or(1) as usize == parts) {
         *held_out = selector.held_out_scores(&ensemble)?;
     }
-    result.test = test_scores(selector, &ensemble)?;
+    result.tests = on_tests(selector, |_, test| test_scores(selector, &ensemble, test))?;
     Ok(result)
 }
 
-/// `None` unless there are test labels, and predictions from every member.
-fn test_scores(selector: &Selector, ensemble: &StoredEnsemble) -> Result<Option<Scores>> {
-    let Selector { store, plan, .. } = selector;
-    let test = plan.test.iter().find(|test| test.gold.is_some() && ensemble.has_predicted(store, test));
-    let compute = |test| Ok(selector.scores(&ensemble.answers(store, test)?));
-    test.map(|test| selector.cached(("test", test), ensemble, || compute(test))).transpose()
+/// `None` unless `test` has labels, and predictions from every member.
+fn test_scores(selector: &Selector, ensemble: &StoredEnsemble, test: &Split) -> Result<Option<Scores>> {
+    let can_score = test.gold.is_some() && ensemble.has_predicted(selector.store, test);
+    let compute = || Ok(selector.scores(&ensemble.answers(selector.store, test)?));
+    can_score.then(|| selector.cached(("test", test), ensemble, compute)).transpose()
 }
 
 /// A model's name. A path outside the manifest's folder may name its owner, so it is cut to as few

@@ -1,11 +1,12 @@
 //! What is known of an experiment's runs and ensembles: the contents of `results.json`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use serde_json::{Value as Json, json};
 
 use crate::digest::Digest;
-use crate::manifest::{Matching, Measure, Method, Part, ScoredOn, Settings, Threshold};
+use crate::manifest::{Figure, Matching, Measure, Method, Part, ScoredOn, Settings, Threshold};
 use crate::score::Scores;
 use crate::selection::Stage;
 use crate::store::{Caveat, Concerns, EpochRecord, Stint};
@@ -18,16 +19,75 @@ pub struct Results {
     /// Cascades too.
     pub ensembles: Vec<EnsembleResult>,
     pub seeds: Vec<SeedsResult>,
-    pub dictionary: Option<DictionaryResult>,
+    pub dictionary: Option<BaselineResult>,
+    pub baselines: Vec<BaselineResult>,
+    /// For each sweep whose best cell a table or a refit asks for, that cell's name without its seed.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub best_cells: BTreeMap<String, String>,
+    /// The name of each test set, which is empty if the manifest gives none.
+    #[serde(skip)]
+    pub tests: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub caveats: Vec<Caveat>,
 }
 
-/// The scores of the lexicon alone.
+/// One value for each test set, once it is known. JSON has `test`, and `tests` if the sets have names.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OnTests<T>(pub Vec<(String, Option<T>)>);
+
+impl<T> Default for OnTests<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> OnTests<T> {
+    pub fn get(&self, set: &str) -> Option<&T> {
+        self.0.iter().find(|(name, _)| name == set)?.1.as_ref()
+    }
+
+    /// Picks from these, or from what there is for `dev`.
+    fn or_dev<'a>(&'a self, dev: &'a Option<T>, on: ScoredOn) -> Option<&'a T> {
+        match on {
+            ScoredOn::Dev => dev.as_ref(),
+            ScoredOn::Test(set) => self.get(set),
+            ScoredOn::OutOfFold | ScoredOn::CrossValidated => None,
+        }
+    }
+}
+
+impl<T: Serialize> Serialize for OnTests<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let named = self
+            .0
+            .iter()
+            .filter(|(name, _)| !name.is_empty())
+            .map(|(name, value)| (name.clone(), json!(value)));
+        let named = Some(Json::from_iter(named)).filter(|named| *named != json!({}));
+        serializer.collect_map(
+            [("test", json!(self.get("")))].into_iter().chain(named.map(|named| ("tests", named))),
+        )
+    }
+}
+
+/// A row that is not trained.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct DictionaryResult {
+pub struct BaselineResult {
+    pub name: String,
+    pub model: Option<String>,
+    /// The hub commit of that model.
+    pub revision: Option<String>,
     pub dev: Option<Scores>,
-    pub test: Option<Scores>,
+    #[serde(flatten)]
+    pub tests: OnTests<Scores>,
+    /// Strict F1, by the key of its split.
+    pub published: BTreeMap<String, f64>,
+}
+
+impl BaselineResult {
+    pub fn scores(&self, on: ScoredOn) -> Option<&Scores> {
+        self.tests.or_dev(&self.dev, on)
+    }
 }
 
 impl Results {
@@ -40,9 +100,15 @@ impl Results {
     }
 
     /// The caveats about the scores on these texts.
-    pub fn caveats_on(&self, on: ScoredOn) -> impl Iterator<Item = &Caveat> {
-        let own = if on == ScoredOn::Test { Concerns::Test } else { Concerns::Validation };
-        self.caveats.iter().filter(move |caveat| [own, Concerns::Training].contains(&caveat.concerns))
+    pub fn caveats_on(&self, on: ScoredOn) -> impl Iterator<Item = &Caveat> + use<'_> {
+        let own = if let ScoredOn::Test(set) = on {
+            (Concerns::Test, set.to_owned())
+        } else {
+            (Concerns::Validation, String::new())
+        };
+        self.caveats.iter().filter(move |of| {
+            of.concerns == Concerns::Training || (of.concerns, &of.test_set) == (own.0, &own.1)
+        })
     }
 
     /// Whether no text of dev or of a fold was trained on.
@@ -50,14 +116,26 @@ impl Results {
         !self.caveats_on(ScoredOn::Dev).any(|caveat| caveat.is_leak)
     }
 
-    /// The seeds of this name, unless a run or ensemble has it.
-    pub fn seeds(&self, name: &str) -> Option<&SeedsResult> {
-        self.seeds.iter().find(|seeds| seeds.name == name).filter(|_| self.names().all(|other| other != name))
+    /// The runs of the cell `name`, or of the cells that have this name without their seed.
+    pub fn cell(&self, name: &str) -> Vec<&RunResult> {
+        let seeds: HashSet<_> =
+            self.seeds.iter().filter(|seeds| seeds.name == name).flat_map(|seeds| &seeds.runs).collect();
+        self.runs.iter().filter(|run| run.cell == name || seeds.contains(&run.name)).collect()
     }
 
-    /// The names of the runs, then of the ensembles.
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.runs.iter().map(|run| &*run.name).chain(self.ensembles.iter().map(|ensemble| &*ensemble.name))
+    pub fn all_baselines(&self) -> impl Iterator<Item = &BaselineResult> + Clone {
+        self.dictionary.iter().chain(&self.baselines)
+    }
+
+    /// The test sets on which anything has a score or a published figure.
+    pub fn test_sets(&self) -> impl Iterator<Item = ScoredOn<'_>> + Clone {
+        self.tests.iter().map(|set| ScoredOn::Test(set)).filter(|&on| {
+            self.runs.iter().any(|run| run.scores(on).is_some())
+                || self.ensembles.iter().any(|ensemble| ensemble.scores(on).is_some())
+                || self
+                    .all_baselines()
+                    .any(|of| of.scores(on).is_some() || of.published.contains_key(on.key()))
+        })
     }
 }
 
@@ -73,7 +151,8 @@ pub struct RunResult {
     pub dev: Option<Scores>,
     pub dev_is_held_out_fold: bool,
     /// Absent until there are both test labels and predictions.
-    pub test: Option<Scores>,
+    #[serde(flatten)]
+    pub tests: OnTests<Scores>,
     /// It found no mention in the texts behind `dev`.
     pub predicts_nothing: bool,
     /// One for each epoch.
@@ -98,7 +177,7 @@ pub struct RunResult {
 
 impl RunResult {
     pub fn scores(&self, on: ScoredOn) -> Option<&Scores> {
-        on.pick(&self.dev, &self.test)
+        self.tests.or_dev(&self.dev, on)
     }
 
     /// Whether its threshold was chosen on the texts behind `dev`.
@@ -132,7 +211,8 @@ pub struct EnsembleResult {
     pub weights: Vec<f64>,
     /// Absent if any member trained on dev.
     pub dev: Option<Scores>,
-    pub test: Option<Scores>,
+    #[serde(flatten)]
+    pub tests: OnTests<Scores>,
     /// For members with the same folds: each text, scored only by the runs that held it out.
     pub out_of_fold: Option<Scores>,
     /// For searched weights: each held-out text, scored under weights searched without it.
@@ -157,7 +237,7 @@ impl EnsembleResult {
     pub fn scores(&self, on: ScoredOn) -> Option<&Scores> {
         match on {
             ScoredOn::Dev => self.dev.as_ref(),
-            ScoredOn::Test => self.test.as_ref(),
+            ScoredOn::Test(set) => self.tests.get(set),
             ScoredOn::OutOfFold => self.out_of_fold.as_ref(),
             ScoredOn::CrossValidated => self.cross_validated.as_ref(),
         }
@@ -178,7 +258,8 @@ pub struct SeedsResult {
     pub runs: Vec<String>,
     /// Each is absent until every run has scores there.
     pub dev: Option<Spreads>,
-    pub test: Option<Spreads>,
+    #[serde(flatten)]
+    pub tests: OnTests<Spreads>,
 }
 
 /// By the names of a matching and of a measure.
@@ -193,13 +274,12 @@ pub struct Spread {
 }
 
 impl SeedsResult {
-    /// `None` until every run has scores there.
-    pub fn spread(&self, on: ScoredOn, matching: Matching, measure: Measure) -> Option<Spread> {
-        Some(on.pick(&self.dev, &self.test)?[key(&Matching::ALL, matching)][key(&Measure::ALL, measure)])
+    pub fn spread(&self, on: ScoredOn, Figure { matching, measure, .. }: Figure) -> Option<Spread> {
+        Some(self.tests.or_dev(&self.dev, on)?[key(&Matching::ALL, matching)][key(&Measure::ALL, measure)])
     }
 
     pub fn has_scores(&self, on: ScoredOn) -> bool {
-        on.pick(&self.dev, &self.test).is_some()
+        self.tests.or_dev(&self.dev, on).is_some()
     }
 }
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::node::{Node, shown};
 use super::one_or_many::OneOrMany;
-use super::{EnsembleSpec, Method, Rivals, RunSpec, Search, setting_keys};
+use super::{EnsembleSpec, Method, Part, Rivals, RunSpec, Search, setting_keys};
 use crate::diagnostic::{Diagnostic, MOST_SHOWN};
 
 /// Runs whose predictions are combined. A member is a run, or the folds of one cell together.
@@ -176,11 +176,17 @@ fn check_held_out(spec: &EnsembleSpec, runs: &[&RunSpec], node: &Node) -> Option
     let chooser = if spec.search.is_some() { "search" } else { spec.best.first().map(|_| "best")? };
     let refuse =
         |why: String| node.nearest(chooser).problem(format!("has no held-out data to choose on: {why}"));
-    let folding = |run: &RunSpec| run.settings.folds.map(|folds| (folds, run.settings.fold_by));
+    if let Some(refit) = runs.iter().find(|run| run.part == Part::TrainAndDev) {
+        return Some(refuse(format!("\"{}\" trains on dev", refit.cell)));
+    }
+    let folding = |run: &RunSpec| {
+        run.settings.folds.map(|folds| (folds, run.settings.fold_by, run.settings.train.clone()))
+    };
     if let Some(other) = runs.iter().find(|run| folding(run) != folding(runs[0])) {
         let problem = refuse(format!("\"{}\" and \"{}\" hold out different texts", runs[0].cell, other.cell));
         return Some(
-            problem.help("give all members the same `folds` and `fold_by`, or give none of them folds"),
+            problem
+                .help("give all members the same `folds`, `fold_by` and `train`, or give none of them folds"),
         );
     }
     let folds = runs[0].settings.folds? as usize;

@@ -21,6 +21,28 @@ pub struct Cell {
     pub runs: Vec<RunSpec>,
     /// The settings that the manifest gives, and where.
     pub written: Vec<(String, Location)>,
+    /// One for each of those settings, in the order of names.
+    pub parts: Vec<NamePart>,
+}
+
+/// What a setting adds to a cell's name if it is an axis.
+pub struct NamePart {
+    pub prefix: String,
+    pub spellings: Vec<String>,
+    pub is_axis: bool,
+    /// It has one value, but is written as a list or given by `--set`.
+    pub is_narrowed: bool,
+}
+
+impl NamePart {
+    pub fn of_seed(seed: u64, is_axis: bool) -> Self {
+        Self {
+            prefix: "seed".to_owned(),
+            spellings: vec![format!("seed{seed}")],
+            is_axis,
+            is_narrowed: !is_axis,
+        }
+    }
 }
 
 pub struct Grid<'a> {
@@ -28,6 +50,8 @@ pub struct Grid<'a> {
     sweep: &'a Node,
     /// In the manifest's order. Those with several values are the axes.
     settings: Vec<(&'a str, &'a [Node])>,
+    /// The settings that are written as lists, or given by `--set`.
+    listed: Vec<&'a str>,
 }
 
 impl<'a> Grid<'a> {
@@ -49,7 +73,15 @@ impl<'a> Grid<'a> {
                 None => settings.push((&entry.key, values(entry))),
             }
         }
-        Self { name, sweep, settings }
+        let lists = layers.defaults.iter().chain(sweep.entries());
+        let lists =
+            lists.filter(|entry| matches!(entry.node.value, Value::List(_)) && !holds_list(&entry.key));
+        Self {
+            name,
+            sweep,
+            settings,
+            listed: lists.chain(layers.overrides).map(|entry| &*entry.key).collect(),
+        }
     }
 
     /// The number of runs, without making them.
@@ -74,6 +106,11 @@ impl<'a> Grid<'a> {
             let problem = self.sweep.problem("has both `folds` and `bootstraps`");
             let location = bootstraps.location.clone().or(problem.location.clone());
             problems.push(problem.at(location).help("give each a sweep of its own"));
+        }
+        let empty = self.settings.iter().filter(|(_, values)| values.is_empty());
+        problems.extend(empty.map(|(key, _)| self.sweep.problem(format!("has an empty list for `{key}`"))));
+        if let Some(refit) = self.values_of("refit").first() {
+            problems.push(refit.problem("must stand in a [[sweep]] of its own, beside only its `name`"));
         }
         for warmup in self.values_of("warmup") {
             if warmup.scalar().and_then(Json::as_f64).is_some_and(|steps| steps > 1.0 && steps.fract() != 0.0)
@@ -106,8 +143,11 @@ impl<'a> Grid<'a> {
             settings.remove("head_dropout");
         }
         settings.extend(choices.iter().map(|choice| (choice.key.to_owned(), choice.value.json())));
-        let settings: Settings = serde_json::from_value(settings.into())
+        let mut settings: Settings = serde_json::from_value(settings.into())
             .map_err(|error| self.sweep.problem(format!("is not valid: {error}")))?;
+
+        // Each validation needs a step before it.
+        settings.epochs = settings.steps.map_or(settings.epochs, |steps| settings.epochs.min(steps as u32));
 
         let name_without = |key: &str| {
             let parts =
@@ -130,10 +170,18 @@ impl<'a> Grid<'a> {
             axes: axes.to_vec(),
             settings: settings.clone(),
             part,
+            sources: Vec::new(),
         };
         let written =
             choices.iter().filter_map(|choice| Some((choice.key.to_owned(), choice.value.location.clone()?)));
-        Ok(Cell { runs: parts.into_iter().map(run).collect(), written: written.collect(), name })
+        let name_part = |Choice { key, value, part }: &Choice| NamePart {
+            prefix: names::prefix(key).to_owned(),
+            spellings: part.clone().map_or_else(|| names::spellings(key, &value.json()), |part| vec![part]),
+            is_axis: part.is_some(),
+            is_narrowed: part.is_none() && self.listed.contains(key),
+        };
+        let (runs, written) = (parts.into_iter().map(run).collect(), written.collect());
+        Ok(Cell { runs, written, parts: choices.iter().map(name_part).collect(), name })
     }
 
     fn values_of(&self, setting: &str) -> &'a [Node] {

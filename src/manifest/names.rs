@@ -22,14 +22,28 @@ pub fn axis_parts(key: &str, values: &[Json]) -> Vec<String> {
     (1..=3).map(spell).find(distinct).unwrap_or_else(numbered)
 }
 
-fn part(key: &str, value: &Json, index: usize, depth: usize) -> String {
-    let prefix = match key {
+/// What the parts for a setting's values start with.
+pub fn prefix(key: &str) -> &str {
+    match key {
         "learning_rate" => "lr",
         "batch_size" => "batch",
+        "model" | "recipe" => "",
         _ => key,
-    };
+    }
+}
+
+/// What `value` could add to a name, depending on the other values of its axis.
+pub fn spellings(key: &str, value: &Json) -> Vec<String> {
+    (1..=3).map(|depth| part(key, value, 0, depth)).dedup().collect()
+}
+
+fn part(key: &str, value: &Json, index: usize, depth: usize) -> String {
+    let prefix = prefix(key);
     match value {
-        Json::String(text) if matches!(key, "model" | "recipe") => path_tail(text, depth),
+        Json::String(text) if prefix.is_empty() => path_tail(text, depth),
+        Json::Array(parts) if key == "train" => {
+            format!("{prefix}-{}", path_tail(&parts.iter().filter_map(Json::as_str).join("+"), depth))
+        }
         Json::String(text) => format!("{prefix}-{}", path_tail(text, depth)),
         Json::Number(number) => match number.as_f64().filter(|_| number.is_f64()) {
             Some(float) => format!(
@@ -54,7 +68,7 @@ fn path_tail(path: &str, depth: usize) -> String {
 
 pub fn of_run(cell: &str, part: Part) -> String {
     match part {
-        Part::Whole => cell.to_owned(),
+        Part::Whole | Part::TrainAndDev => cell.to_owned(),
         Part::Fold(fold) => format!("{cell}-fold{}", fold + 1),
         Part::Bootstrap(sample) => format!("{cell}-bootstrap{}", sample + 1),
     }

@@ -18,7 +18,7 @@ impl std::ops::Deref for OneOrMany {
     }
 }
 
-fn one_or_many<'de, D: Deserializer<'de>>(written: D) -> Result<Vec<String>, D::Error> {
+pub fn one_or_many<'de, D: Deserializer<'de>>(written: D) -> Result<Vec<String>, D::Error> {
     let written = Json::deserialize(written)?;
     Vec::deserialize(if written.is_array() { written } else { json!([written]) }).map_err(Error::custom)
 }

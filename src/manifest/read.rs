@@ -5,14 +5,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::ensemble::RunIndex;
 use super::grid::{Cell, Grid, Layers};
 use super::names::{self, Names};
-use super::node::Node;
+use super::node::{Node, shown};
+use super::table::Known;
 use super::{
-    DICTIONARY, DataFiles, EnsembleSpec, MOST_RUNS, Recipe, RunSpec, Systems, TableSpec, schema, validate,
+    Baseline, DICTIONARY, DataFiles, EnsembleSpec, MOST_RUNS, Part, Recipe, RunSpec, Systems, TableSpec,
+    aliases, schema, sources, validate,
 };
 use crate::diagnostic::{Diagnostic, Diagnostics, Location};
 use crate::digest::Digest;
@@ -26,6 +29,16 @@ pub struct Overrides {
     pub set: Vec<String>,
 }
 
+/// Which finished runs keep their weights.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum KeepWeights {
+    #[default]
+    All,
+    /// Those that an ensemble, a sweep's best cell or another run needs.
+    Needed,
+}
+
 /// An experiment, checked and expanded.
 #[derive(Clone, Debug)]
 pub struct Manifest {
@@ -35,9 +48,11 @@ pub struct Manifest {
     pub name: String,
     /// Seeds folds, weight searches and intervals.
     pub seed: u64,
+    pub keep_weights: KeepWeights,
     pub data: DataFiles,
     pub runs: Vec<RunSpec>,
     pub ensembles: Vec<EnsembleSpec>,
+    pub baselines: Vec<Baseline>,
     pub tables: Vec<TableSpec>,
     pub overrides: Overrides,
     written: Written,
@@ -83,19 +98,31 @@ impl Manifest {
             hashed
         };
         let runs = self.runs.iter().map(hashed).collect_vec();
-        Digest::of(&(&self.name, self.seed, &self.data.digest, runs, &self.ensembles))
+        let digest = Digest::of(&(&self.name, self.seed, &self.data.digest, runs, &self.ensembles));
+        self.baselines.iter().fold(digest, |digest, baseline| Digest::of(&(digest, &baseline.digest)))
     }
 
     pub fn systems(&self) -> Systems<'_> {
         Systems { runs: &self.runs, ensembles: &self.ensembles }
     }
 
+    /// Each model of the runs and baselines, with any tokenizer of its own.
+    pub fn models(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        let of_runs = self.runs.iter().map(|run| (&*run.settings.model, run.settings.tokenizer.as_deref()));
+        of_runs
+            .chain(self.baselines.iter().filter_map(|baseline| Some((baseline.model.as_deref()?, None))))
+            .unique()
+    }
+
     /// The manifest and every path that it names, none of which an output may replace.
     pub fn inputs(&self) -> Vec<PathBuf> {
-        let models =
-            self.runs.iter().flat_map(|run| run.settings.tokenizer.iter().chain([&run.settings.model]));
-        let models = models.unique().map(|name| self.folder.join(name));
-        self.data.paths().cloned().chain(models).chain([self.path.clone()]).collect()
+        let models = self.models().flat_map(|(model, tokenizer)| tokenizer.into_iter().chain([model]));
+        self.data
+            .paths()
+            .cloned()
+            .chain(models.map(|name| self.folder.join(name)))
+            .chain([self.path.clone()])
+            .collect()
     }
 }
 
@@ -116,21 +143,20 @@ impl<'a> Reader<'a> {
         self.keep(names::check(&name, root));
         let seed = root.get("seed").and_then(|seed| seed.scalar()?.as_u64());
         let seed = seed.unwrap_or(Recipe::Default.settings().seed);
+        let data_folder = overrides.data_dir.as_deref().unwrap_or(folder);
         let data = root.get("data").filter(|data| fits(data, rule("data")));
-        let data = data.and_then(|data| {
-            self.keep(DataFiles::read(data, overrides.data_dir.as_deref().unwrap_or(folder)))
-        });
+        let mut data = data.and_then(|data| self.keep(DataFiles::read(data, data_folder)));
 
         let lexicon = root.get("data").and_then(|data| data.get("lexicon"));
         if let Some(lexicon) = lexicon {
             let claimed = self.names.claim(DICTIONARY, lexicon);
             self.keep(claimed);
         }
-        let (mut runs, mut written) = (Vec::new(), HashMap::new());
-        for cell in self.cells(&overrides.set) {
-            runs.extend(cell.runs);
-            written.insert(cell.name, cell.written);
-        }
+        let mut cells = self.cells(&overrides.set);
+        let written: Written = cells.iter().map(|cell| (cell.name.clone(), cell.written.clone())).collect();
+        self.find_sources(&mut cells, &written);
+        let runs = cells.iter().flat_map(|cell| cell.runs.clone()).collect_vec();
+        data.iter().for_each(|data| self.check_data(&runs, data, &written));
         let mut ensembles = self.ensembles(&runs);
         let mut none_skipped = !runs.is_empty()
             && self.skipped_sweeps(&runs).is_empty()
@@ -140,12 +166,38 @@ impl<'a> Reader<'a> {
         let cascades = self.cascades(systems);
         none_skipped &= cascades.len() == root.items_of("cascade").len();
         ensembles.extend(cascades);
+        let baselines = self.baselines(data.as_mut(), data_folder);
 
-        let rows = Systems { runs: &runs, ensembles: &ensembles }.rows(lexicon.is_some());
-        let tables = self.tables(none_skipped.then_some(&rows));
-        let (path, folder) = (path.to_owned(), folder.to_owned());
-        let (data, overrides) = (data?, overrides.clone());
-        Some(Manifest { path, folder, name, seed, data, runs, ensembles, tables, overrides, written })
+        let others = root.items_of("baseline").iter().filter_map(name_of).chain(lexicon.map(|_| DICTIONARY));
+        let rows = Systems { runs: &runs, ensembles: &ensembles }.rows(others.map(String::from).collect());
+        let known = data.as_ref().filter(|_| none_skipped).map(|data| Known {
+            rows: &rows,
+            sweeps: runs
+                .iter()
+                .filter(|run| run.part != Part::TrainAndDev)
+                .map(|run| &*run.sweep)
+                .dedup()
+                .collect(),
+            tests: data.test.names().collect(),
+        });
+        let tables = self.tables(known, &cells);
+        let keep_weights =
+            root.get("keep_weights").and_then(|node| node.deserialize().ok()).unwrap_or_default();
+        let (path, folder, data, overrides) = (path.to_owned(), folder.to_owned(), data?, overrides.clone());
+        Some(Manifest {
+            path,
+            folder,
+            name,
+            seed,
+            keep_weights,
+            data,
+            runs,
+            ensembles,
+            baselines,
+            tables,
+            overrides,
+            written,
+        })
     }
 
     fn cells(&mut self, set: &[String]) -> Vec<Cell> {
@@ -160,10 +212,14 @@ impl<'a> Reader<'a> {
             overrides: set.entries(),
         };
 
-        let mut grids = Vec::new();
+        let (mut grids, mut refits) = (Vec::new(), Vec::new());
         for sweep in root.items_of("sweep") {
             let Some(name) = self.claim_name(sweep) else { continue };
             if shared_fit && fits(sweep, &rule("sweep")["items"]) {
+                if sweep.get("refit").is_some() {
+                    refits.push((name, sweep));
+                    continue;
+                }
                 let grid = Grid::new(name, sweep, &layers);
                 let problems = grid.problems();
                 if problems.is_empty() {
@@ -183,16 +239,89 @@ impl<'a> Reader<'a> {
             return Vec::new();
         }
 
-        let expanded = grids.into_iter().filter_map(|(name, sweep, grid)| {
-            let cells = self.keep(grid.cells())?;
-            let made = cells.iter().flat_map(|cell| {
-                [&cell.name].into_iter().chain(cell.runs.iter().map(|run| &run.name)).dedup()
-            });
-            let claimed =
-                made.filter(|made| *made != name).try_for_each(|made| self.names.claim(made, sweep));
-            self.keep(claimed).map(|()| cells)
+        let mut cells = Vec::new();
+        for (name, sweep, grid) in grids {
+            cells.extend(self.claim_cells(name, sweep, grid.cells()));
+        }
+        let (runs, mut refitted) = (cells.iter().flat_map(|cell| &cell.runs).collect_vec(), Vec::new());
+        let skipped = self.skipped_sweeps(runs.iter().copied());
+        for &(name, sweep) in &refits {
+            let is_other = |skipped: &&str| refits.iter().all(|(refit, _)| refit != skipped);
+            if !skipped
+                .iter()
+                .copied()
+                .filter(is_other)
+                .any(|skipped| sweep.nearest("refit").as_str() == Some(skipped))
+            {
+                refitted.extend(self.claim_cells(name, sweep, sources::refit_cells(name, sweep, &runs)));
+            }
+        }
+        cells.extend(refitted);
+        let order: HashMap<_, _> = root.items_of("sweep").iter().map(name_of).zip(0..).collect();
+        cells.sort_by_key(|cell| order[&Some(&*cell.runs[0].sweep)]);
+        cells
+    }
+
+    /// The cells of the sweep `name`, if their names and their runs' are free.
+    fn claim_cells(
+        &mut self,
+        name: &str,
+        sweep: &'a Node,
+        cells: Result<Vec<Cell>, Diagnostic>,
+    ) -> Vec<Cell> {
+        let cells = self.keep(cells).unwrap_or_default();
+        let made = cells
+            .iter()
+            .flat_map(|cell| [&cell.name].into_iter().chain(cell.runs.iter().map(|run| &run.name)).dedup());
+        let claimed = made.filter(|made| *made != name).try_for_each(|made| self.names.claim(made, sweep));
+        self.keep(claimed).map_or_else(Vec::new, |()| cells)
+    }
+
+    fn find_sources(&mut self, cells: &mut [Cell], written: &Written) {
+        let runs = cells.iter().flat_map(|cell| &cell.runs).collect_vec();
+        let is_whole = self.skipped_sweeps(runs.iter().copied()).is_empty();
+        let found = cells.iter().map(|cell| {
+            let (run, init) = (&cell.runs[0], cell.runs[0].settings.init.as_ref().filter(|_| is_whole)?);
+            let sources = sources::init_sources(run, init, &runs);
+            Some(sources.map_err(|problem| problem.at(location(written, run, "init"))))
         });
-        expanded.flatten().collect()
+        for (found, cell) in found.collect_vec().into_iter().zip(cells) {
+            if let Some(sources) = found.and_then(|found| self.keep(found)) {
+                cell.runs.iter_mut().for_each(|run| run.sources = sources.clone());
+            }
+        }
+    }
+
+    /// Checks that [data] has what the runs' settings need.
+    fn check_data(&mut self, runs: &[RunSpec], data: &DataFiles, written: &Written) {
+        let parts = || data.train.names().filter(|name| !name.is_empty());
+        for run in runs.iter().unique_by(|run| &run.settings.train) {
+            if let Some(part) = run.settings.train.iter().find(|part| !parts().contains(part.as_str())) {
+                let problem = Diagnostic::new(format!("train has no part \"{}\"", shown(part)));
+                let problem =
+                    problem.help("name its parts in [data], as in `train = { forum = \"forum.jsonl\" }`");
+                self.problems.push(problem.suggest(part, parts()).at(location(written, run, "train")));
+            }
+        }
+        if let Some(run) = runs.iter().find(|run| !data.has_dev() && !run.part.trains_on_dev()) {
+            let problem = self
+                .root
+                .nearest("data")
+                .problem(format!("needs `dev`, since \"{}\" has no folds", run.sweep));
+            self.problems
+                .push(problem.help("give a path, or a share of train to hold out, such as `dev = 0.1`"));
+        }
+    }
+
+    fn baselines(&mut self, mut data: Option<&mut DataFiles>, folder: &Path) -> Vec<Baseline> {
+        let mut baselines = Vec::new();
+        for node in self.root.items_of("baseline") {
+            self.claim_name(node);
+            if let Some(data) = data.as_deref_mut().filter(|_| fits(node, &rule("baseline")["items"])) {
+                baselines.extend(self.keep(Baseline::read(node, data, folder)));
+            }
+        }
+        baselines
     }
 
     fn ensembles(&mut self, runs: &[RunSpec]) -> Vec<EnsembleSpec> {
@@ -217,6 +346,14 @@ impl<'a> Reader<'a> {
     }
 
     fn check_teachers(&mut self, systems: Systems, written: &Written) {
+        let teachers = systems.runs.iter().filter_map(|run| run.settings.teacher.as_deref()).unique();
+        let teachers = teachers.filter_map(|name| Some((name, systems.named(name).ok()?.runs))).collect();
+        if let Some(run) = sources::in_a_circle(systems.runs, &teachers) {
+            let problem =
+                Diagnostic::new(format!("\"{}\" would start from weights that need its own", run.cell));
+            let help = "give `init` in the later [[sweep]] alone";
+            self.problems.push(problem.at(location(written, run, "init")).help(help));
+        }
         let students = systems.runs.iter().filter_map(|run| Some((run, run.settings.teacher.as_ref()?)));
         let students =
             students.unique_by(|(run, teacher)| (*teacher, run.settings.folds, run.settings.word_rules()));
@@ -239,18 +376,19 @@ impl<'a> Reader<'a> {
         cascades
     }
 
-    /// The names that a row may have are given if they are all known.
-    fn tables(&mut self, rows: Option<&Vec<String>>) -> Vec<TableSpec> {
+    /// Tables are checked only if all that they may name is `known`.
+    fn tables(&mut self, known: Option<Known>, cells: &[Cell]) -> Vec<TableSpec> {
         // A table may share the name of the sweep or ensemble that it shows.
         self.names = Names::default();
         let mut tables = Vec::new();
         for node in self.root.items_of("table") {
             let named = self.claim_name(node).is_some();
             if fits(node, &rule("table")["items"])
-                && let Some(table) = self.keep(node.deserialize::<TableSpec>())
+                && let Some(mut table) = self.keep(node.deserialize::<TableSpec>())
             {
-                if let Some(rows) = rows.filter(|_| named) {
-                    self.keep(table.check(rows).map_err(|problem| problem.at(node.location.clone())));
+                if let Some(known) = known.as_ref().filter(|_| named) {
+                    aliases::resolve(&mut table, cells, known.rows);
+                    self.keep(table.check(known).map_err(|problem| problem.at(node.location.clone())));
                 }
                 tables.push(table);
             }
@@ -259,8 +397,8 @@ impl<'a> Reader<'a> {
     }
 
     /// The names of the sweeps that made no runs; empty for one that has no name.
-    fn skipped_sweeps(&self, runs: &[RunSpec]) -> Vec<&'a str> {
-        let expanded: HashSet<&str> = runs.iter().map(|run| run.sweep.as_str()).collect();
+    fn skipped_sweeps<'r>(&self, runs: impl IntoIterator<Item = &'r RunSpec>) -> Vec<&'a str> {
+        let expanded: HashSet<&str> = runs.into_iter().map(|run| run.sweep.as_str()).collect();
         let names = self.root.items_of("sweep").iter().map(|sweep| name_of(sweep).unwrap_or_default());
         names.filter(|name| !expanded.contains(name)).collect()
     }

@@ -7,6 +7,7 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Map, Value as Json, json};
 
+use super::baseline::BaselineSection;
 use super::data::DataSection;
 use super::ensemble::EnsembleSection;
 use super::systems::CascadeSection;
@@ -52,6 +53,11 @@ fn generate() -> Json {
                 "type": "integer",
                 "minimum": 0,
             },
+            "keep_weights": {
+                "description": "With \"needed\", only the runs that an ensemble, a best cell or another run needs keep their weights.",
+                "type": "string",
+                "enum": ["all", "needed"],
+            },
             "data": of_type::<DataSection>(),
             "defaults": {
                 "description": "Settings for every sweep that does not give its own.",
@@ -73,6 +79,7 @@ fn generate() -> Json {
             },
             "ensemble": { "type": "array", "maxItems": MOST_ENSEMBLES, "items": of_type::<EnsembleSection>() },
             "cascade": { "type": "array", "maxItems": MOST_ENSEMBLES, "items": of_type::<CascadeSection>() },
+            "baseline": { "type": "array", "maxItems": MOST_ENSEMBLES, "items": of_type::<BaselineSection>() },
             "table": { "type": "array", "items": of_type::<TableSpec>() },
         },
         "required": ["data", "sweep"],

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
 use super::MOST_RUNS;
+use super::one_or_many::{OneOrMany, one_or_many};
 use crate::text::{Cleaning, Decoding, Splitting, WordRules};
 
 /// Which hashes a setting goes in.
@@ -155,6 +156,22 @@ settings! {
     /// An ensemble or run of the manifest, whose probabilities the run learns from.
     #[schemars(length(min = 1))]
     teacher: Option<String> = None, in Plan;
+    /// The named part of [data] train to train on, if not all. In an axis, a value may be a list of parts to pool.
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany")]
+    train: Vec<String> = Vec::new(), in Plan;
+    /// The share of the training texts to use. Each seed's subsets are stratified, and nested within one another.
+    #[schemars(range(max = 1), extend("exclusiveMinimum" = 0))]
+    train_share: f64 = 1.0, in Id;
+    /// Optimiser steps in all, in place of whole passes. The run is then validated `epochs` times, at even intervals.
+    #[schemars(range(min = 1, max = 1_000_000_000))]
+    steps: Option<usize> = None, in Id;
+    /// A sweep whose trained weights the run starts from, seed by seed.
+    #[schemars(length(min = 1))]
+    init: Option<String> = None, in Plan;
+    /// A sweep whose best cell on dev is trained again on train and dev, with its chosen epoch and threshold.
+    #[schemars(length(min = 1))]
+    refit: Option<String> = None, in Plan;
 }
 
 static DEFAULTS: LazyLock<Map<String, Json>> = LazyLock::new(|| Settings::default().by_key());
@@ -191,13 +208,22 @@ impl Settings {
         self.augment > 0.0 && self.lexicon_share > 0.0
     }
 
+    /// The steps taken by the end of this many epochs, in a run of `steps` in all.
+    pub fn steps_in(&self, epochs: usize, steps: usize) -> usize {
+        (epochs * steps).div_ceil(self.epochs as usize)
+    }
+
     /// What the setting `key` needs in order to take effect, if these settings lack it.
-    pub fn needed_by(&self, key: &str, has_lexicon: bool) -> Option<&'static str> {
+    pub fn needed_by(&self, key: &str, has_lexicon: bool, has_raw_text: bool) -> Option<&'static str> {
         match key {
             "mining" if self.negatives.is_none() => Some("`negatives`"),
+            "mining" if self.steps.is_some() => None,
             "mining" | "patience" | "keep" if self.epochs == 1 => Some("more than one epoch"),
             "misspell" | "lexicon_share" if self.augment == 0.0 => Some("`augment`"),
             "lexicon_share" if !has_lexicon => Some("a `lexicon` in [data]"),
+            "words" | "prefixes" | "infixes" if !has_raw_text => {
+                Some("data that does not come with its own words")
+            }
             "prefixes" | "infixes" if self.words != Splitting::Spacy => Some("`words = \"spacy\"`"),
             "fold_by" if self.folds.is_none() => Some("`folds`"),
             _ => None,
@@ -408,7 +434,7 @@ impl Precision {
 }
 
 /// How texts are dealt to folds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FoldBy {
     /// At random, with copies of a text together and the texts that have mentions spread evenly.

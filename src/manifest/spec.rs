@@ -20,6 +20,16 @@ pub struct RunSpec {
     pub axes: Vec<String>,
     pub settings: Settings,
     pub part: Part,
+    /// With `init` or `refit`: the names of the runs among which it finds what it starts from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<String>,
+}
+
+impl RunSpec {
+    /// The name that its cell shares with those that differ only in their seed.
+    pub fn without_seed(&self) -> &str {
+        self.over_seeds.as_ref().unwrap_or(&self.cell)
+    }
 }
 
 /// The texts that a run trains on, besides the extra corpus. Folds and bootstraps count from 0.
@@ -32,9 +42,15 @@ pub enum Part {
     Fold(u32),
     /// This resample of the training files.
     Bootstrap(u32),
+    /// All of train and dev, as a refit does. It has no validation texts.
+    TrainAndDev,
 }
 
 impl Part {
+    pub fn trains_on_dev(self) -> bool {
+        matches!(self, Self::Fold(_) | Self::TrainAndDev)
+    }
+
     pub fn fold(self) -> Option<u32> {
         if let Self::Fold(fold) = self { Some(fold) } else { None }
     }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::node::{Node, shown};
-use super::{DICTIONARY, EnsembleSpec, Part, RunSpec, Screen};
+use super::{EnsembleSpec, Part, RunSpec, Screen};
 use crate::diagnostic::Diagnostic;
 
 /// A small tagger that reads every post, and a full model that reads only those it passes on.
@@ -58,11 +58,11 @@ impl Systems<'_> {
     }
 
     /// What a table's row may be of.
-    pub fn rows(self, has_lexicon: bool) -> Vec<String> {
+    pub fn rows(self, baselines: Vec<String>) -> Vec<String> {
         let runs =
             self.runs.iter().flat_map(|run| [Some(run.name.clone()), run.over_seeds.clone()]).flatten();
         let ensembles = self.ensembles.iter().map(|ensemble| ensemble.name.clone());
-        runs.chain(ensembles).chain(has_lexicon.then(|| DICTIONARY.to_owned())).unique().collect()
+        runs.chain(ensembles).chain(baselines).unique().collect()
     }
 
     /// The run of this name, which must be sure to be trained.
@@ -82,6 +82,9 @@ impl Systems<'_> {
         match self.run(&screen).map_err(|problem| problem.at(written.location.clone()))?.map(|run| run.part) {
             Some(Part::Whole | Part::Bootstrap(_)) => {
                 Ok(EnsembleSpec { name, screen: Some(Screen { run: screen, recall }), ..full })
+            }
+            Some(Part::TrainAndDev) => {
+                Err(written.problem("names a refit, which trains on dev").help("its threshold is set on dev"))
             }
             Some(Part::Fold(_)) => Err(written
                 .problem("names a fold, which trains on dev")
@@ -103,6 +106,8 @@ impl Systems<'_> {
         let members = self.runs.iter().filter(|run| names.contains(&run.name)).collect_vec();
         if members.iter().any(|run| run.settings.teacher.is_some()) {
             refuse("that has a teacher too", "give `teacher` in the student's own [[sweep]]")
+        } else if members.iter().any(|run| run.part == Part::TrainAndDev) {
+            refuse("a refit has trained on dev, where the student is validated", "name the sweep's own runs")
         } else if members.iter().chain([&student]).any(|run| run.settings.folds.is_some()) {
             refuse(
                 "with `folds`, the teacher would have trained on the texts that the student is validated on",

@@ -1,99 +1,107 @@
 //! Fills in the tables that a manifest declares.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::table::{Cell, Table};
+use super::table::{Cell, Scale, Table};
 use super::wording::*;
-use crate::evaluation::{DictionaryResult, EnsembleResult, Results, RunResult, SeedsResult};
-use crate::manifest::{Column, DICTIONARY, Matching, Measure, Published, RowSpec, ScoredOn, TableSpec};
-use crate::score::Scores;
+use crate::evaluation::{BaselineResult, EnsembleResult, Results, RunResult, spread};
+use crate::manifest::{Column, Figure, Matching, Measure, Part, Published, RowSpec, ScoredOn, TableSpec};
 
 pub fn table(spec: &TableSpec, results: &Results) -> Result<Table> {
-    let columns = spec.figures()?;
+    let (columns, scale) = (spec.figures()?, Scale { digits: spec.digits(), is_percent: spec.percent });
     let mut table = Table::new(&spec.labels, headings(spec, &columns));
-    table.caption = spec.caption.clone();
+    (table.caption, table.latex_caption) = (spec.caption.clone(), spec.latex_caption.clone());
     table.notes = spec.notes.clone();
+    let mut splits = Vec::new();
     for row in &spec.rows {
-        let subject =
-            Subject::named(&row.of, results).with_context(|| format!("no results for \"{}\"", row.of))?;
+        let subject = Subject::of(row, results);
+        let own = ScoredOn::named(row.split.as_ref().unwrap_or(&spec.split));
         let (mut cells, mut shown) = (Vec::new(), Vec::new());
         for (position, column) in columns.iter().enumerate() {
-            let cell = match column {
-                Column::Score { split, matching, measure } => {
-                    let on = split.or(row.split).unwrap_or(spec.split);
-                    shown.extend(subject.has_scores(on).then_some(on));
-                    match subject {
-                        Subject::Seeds(seeds) => {
-                            Cell::spread(seeds.spread(on, *matching, *measure), spec.digits)
-                        }
-                        _ => Cell::score(subject.scores(on), *matching, *measure, spec.digits),
-                    }
+            let cell = match *column {
+                Column::Score { split, figure } => {
+                    let on = split.unwrap_or(own);
+                    let cell = subject.cell(on, figure, scale);
+                    shown.extend(cell.value().map(|_| on));
+                    cell
                 }
                 Column::Setting(key) => subject.setting(key, results).into(),
             };
             let figure = row.published.as_ref().and_then(|figures| figures.get(position));
-            cells.push(Cell {
-                published: figure.and_then(|figure| published(figure, column, spec.digits)),
-                ..cell
-            });
+            let published = figure.and_then(|figure| published(figure, column, scale));
+            cells.push(Cell { published: published.or(cell.published.clone()), ..cell });
         }
-        let labels = explained_labels(&mut table, spec, row, subject, results, &shown);
+        let labels = explained_labels(&mut table, spec, row, &subject, results, &shown);
         table.push(&labels, cells);
+        splits.push(own);
     }
-    if columns.iter().any(|column| matches!(column, Column::Score { matching: Matching::OneToOne, .. })) {
-        table.note(ONE_TO_ONE_NOTE);
+    for (position, column) in columns.iter().enumerate() {
+        let Column::Score { split, figure } = *column else { continue };
+        if figure.matching == Matching::OneToOne {
+            table.note(ONE_TO_ONE_NOTE);
+        }
+        if spec.bold && figure.measure != Measure::Support {
+            // Only scores on the same texts are rivals.
+            let rivals = (0..splits.len()).into_group_map_by(|&row| split.unwrap_or(splits[row]));
+            rivals.values().for_each(|rows| table.embolden_best(spec.labels.len() + position, rows));
+        }
     }
     Ok(if spec.transpose { table.transposed() } else { table })
 }
 
 /// What a row is about.
-#[derive(Clone, Copy)]
 enum Subject<'a> {
-    Run(&'a RunResult),
+    /// One run, or the seeds and folds of a cell. None, if the row names what is not there yet or any more.
+    Runs(Vec<&'a RunResult>),
     Ensemble(&'a EnsembleResult),
-    Seeds(&'a SeedsResult),
-    Dictionary(&'a DictionaryResult),
+    Baseline(&'a BaselineResult),
 }
 
 impl<'a> Subject<'a> {
-    fn named(name: &str, results: &'a Results) -> Option<Self> {
-        let system = results.run(name).map(Self::Run).or_else(|| results.ensemble(name).map(Self::Ensemble));
-        let dictionary = results.dictionary.as_ref().filter(|_| name == DICTIONARY).map(Self::Dictionary);
-        system.or_else(|| results.seeds(name).map(Self::Seeds)).or(dictionary)
+    fn of(row: &RowSpec, results: &'a Results) -> Self {
+        let cell = |name: &str| Self::Runs(results.cell(name));
+        let Some(name) = &row.of else {
+            return results.best_cells.get(row.name()).map_or(Self::Runs(Vec::new()), |name| cell(name));
+        };
+        let system = results
+            .run(name)
+            .map(|run| Self::Runs(vec![run]))
+            .or_else(|| results.ensemble(name).map(Self::Ensemble));
+        let baseline = results.all_baselines().find(|baseline| baseline.name == *name).map(Self::Baseline);
+        system.or(baseline).unwrap_or_else(|| cell(name))
     }
 
-    fn scores(self, on: ScoredOn) -> Option<&'a Scores> {
+    fn cell(&self, on: ScoredOn, figure: Figure, scale: Scale) -> Cell {
         match self {
-            Self::Run(run) => run.scores(on),
-            Self::Ensemble(ensemble) => ensemble.scores(on),
-            Self::Seeds(_) => None,
-            Self::Dictionary(found) => on.pick(&found.dev, &found.test),
+            Self::Runs(runs) if runs.len() == 1 => Cell::score(runs[0].scores(on), figure, scale),
+            Self::Runs(runs) => Cell::spread(spread(runs, on, figure), has_seeds(runs), figure, scale),
+            Self::Ensemble(ensemble) => Cell::score(ensemble.scores(on), figure, scale),
+            Self::Baseline(baseline) => Cell::of_baseline(baseline, on, figure, scale),
         }
     }
 
-    fn has_scores(self, on: ScoredOn) -> bool {
-        if let Self::Seeds(seeds) = self { seeds.has_scores(on) } else { self.scores(on).is_some() }
-    }
-
     /// The runs behind it.
-    fn runs(self, results: &Results) -> Vec<&RunResult> {
-        let names = match self {
-            Self::Run(run) => std::slice::from_ref(&run.name),
-            Self::Ensemble(ensemble) => &ensemble.members,
-            Self::Seeds(seeds) => &seeds.runs,
-            Self::Dictionary(_) => &[],
-        };
-        names.iter().filter_map(|name| results.run(name)).collect()
+    fn runs(&self, results: &'a Results) -> Vec<&'a RunResult> {
+        match self {
+            Self::Runs(runs) => runs.clone(),
+            Self::Ensemble(ensemble) => {
+                ensemble.members.iter().filter_map(|name| results.run(name)).collect()
+            }
+            Self::Baseline(_) => Vec::new(),
+        }
     }
 
     /// An ensemble has the settings on which its members agree.
-    fn setting(self, key: &str, results: &Results) -> String {
-        let runs = self.runs(results);
-        let shared = runs.iter().map(|run| run.settings.by_key().remove(key)).all_equal_value();
+    fn setting(&self, key: &str, results: &'a Results) -> String {
+        let shared = self.runs(results).iter().map(|run| run.settings.by_key().remove(key)).all_equal_value();
         setting(&shared.ok().flatten().unwrap_or_default())
     }
+}
+
+fn has_seeds(runs: &[&RunResult]) -> bool {
+    !runs.iter().map(|run| &run.cell).all_equal()
 }
 
 /// A row's labels with its flags. Notes in `table` say which of the scores `shown` are optimistic.
@@ -101,17 +109,26 @@ fn explained_labels(
     table: &mut Table,
     spec: &TableSpec,
     row: &RowSpec,
-    subject: Subject,
+    subject: &Subject,
     results: &Results,
     shown: &[ScoredOn],
 ) -> Vec<String> {
-    let mut labels = row.labels.clone().unwrap_or_else(|| vec![row.of.clone()]);
+    let best = row.best.as_ref().and_then(|sweep| Some((sweep, results.best_cells.get(sweep)?)));
+    let name = best.map_or(row.name(), |(_, cell)| cell);
+    let mut labels = row.labels.clone().unwrap_or_else(|| vec![name.to_owned()]);
     labels.resize(spec.labels.len(), String::new());
-    let mut flags = Vec::new();
+    let (mut flags, shows_validation) = (Vec::new(), shown.iter().any(|on| !on.is_test()));
+    if let Some((sweep, cell)) = best.filter(|(sweep, cell)| sweep != cell) {
+        table.note(format!("The best cell of {sweep} is {cell}. It was chosen on the validation texts, so its scores there are optimistic."));
+    }
     match subject {
-        Subject::Seeds(_) => table.note(SEEDS_NOTE),
-        Subject::Dictionary(_) => {}
-        Subject::Run(run) => flags.extend(run.flag()),
+        Subject::Baseline(_) => {}
+        Subject::Runs(runs) => match runs[..] {
+            [] => flags.push("not run"),
+            [run] => flags.extend(run.flag()),
+            _ if has_seeds(runs) => table.note(SEEDS_NOTE),
+            _ => {}
+        },
         Subject::Ensemble(ensemble) => {
             flags.extend(ensemble.flag());
             if shown.contains(&ScoredOn::OutOfFold) {
@@ -119,11 +136,11 @@ fn explained_labels(
             }
             if shown.contains(&ScoredOn::CrossValidated) {
                 table.note(CROSS_VALIDATED_NOTE);
-            } else if let Some(scores) = &ensemble.cross_validated
-                && shown.iter().any(|&on| on != ScoredOn::Test)
-            {
+            } else if let Some(scores) = ensemble.cross_validated.as_ref().filter(|_| shows_validation) {
+                let scale = Scale { digits: spec.digits(), is_percent: spec.percent };
                 let f1 = |matching| {
-                    Cell::score(Some(scores), matching, Measure::F1, spec.digits).shown(str::to_owned)
+                    Cell::score(Some(scores), Figure::overall(matching, Measure::F1), scale)
+                        .shown(str::to_owned)
                 };
                 table.note(format!(
                     "{}: its weights were searched on the validation texts, so its scores there are optimistic. \
@@ -142,8 +159,11 @@ fn explained_labels(
         flags.push(label);
         table.note(note);
     }
+    if runs.iter().any(|run| run.part == Part::TrainAndDev) {
+        table.note(REFIT_NOTE);
+    }
     shown.iter().for_each(|&on| table.caveats(results, on));
-    if runs.iter().any(|run| run.chose_threshold()) && shown.iter().any(|&on| on != ScoredOn::Test) {
+    if runs.iter().any(|run| run.chose_threshold()) && shows_validation {
         table.note(THRESHOLD_NOTE);
     }
     // A transposed table joins equal labels of its columns, all but the last.
@@ -155,10 +175,17 @@ fn explained_labels(
 /// Each column's group and heading. Headings of the user's own get no group unless it is given too.
 fn headings(spec: &TableSpec, columns: &[Column]) -> Vec<(String, String)> {
     let of = |(position, column): (usize, &Column)| {
-        let (group, heading) = match column {
-            Column::Score { split, matching, measure } => {
-                let group = split.map(split_name).into_iter().chain([matching_name(*matching)]).join(" ");
-                (sentence_case(&group), measure_name(*measure).to_owned())
+        let (group, heading) = match *column {
+            Column::Score { split, figure: Figure { matching, measure, label } } => {
+                let group = match split {
+                    Some(ScoredOn::Test(set)) if !set.is_empty() => {
+                        format!("{set} {}", matching_name(matching).to_lowercase())
+                    }
+                    _ => sentence_case(
+                        &split.map(split_name).into_iter().chain([matching_name(matching)]).join(" "),
+                    ),
+                };
+                ([&*group].into_iter().chain(label).join(", "), measure_name(measure).to_owned())
             }
             Column::Setting(key) => (String::new(), sentence_case(&key.replace('_', " "))),
         };
@@ -174,10 +201,13 @@ fn sentence_case(words: &str) -> String {
     first.to_uppercase() + &rest.to_lowercase()
 }
 
-fn published(figure: &Published, column: &Column, digits: usize) -> Option<String> {
-    match (figure, column) {
+fn published(published: &Published, column: &Column, scale: Scale) -> Option<String> {
+    match (published, column) {
         (Published::Text(text), _) => (!text.is_empty()).then(|| text.clone()),
-        (Published::Number(value), Column::Score { .. }) => Some(Cell::figure(*value, None, digits).text),
+        // A figure above 1 is out of 100 already.
+        (Published::Number(value), Column::Score { figure, .. }) => {
+            Some(Scale { is_percent: scale.is_percent && *value <= 1.0, ..scale }.of(*figure).shown(*value))
+        }
         (Published::Number(value), Column::Setting(_)) => Some(setting(&Value::from(*value))),
     }
 }

@@ -12,7 +12,9 @@ pub fn markdown_page(title: &str, tables: &[Table]) -> String {
 /// A GitHub-flavoured table, with its columns aligned so that it also reads well unrendered.
 pub fn markdown(table: &Table) -> String {
     let headings = table.flat_headings().iter().map(|heading| markdown_text(heading)).collect_vec();
-    let body = table.body().iter().map(|row| row.iter().map(|cell| cell.shown(markdown_text)).collect_vec());
+    let body = table.body().iter().map(|row| {
+        row.iter().map(|cell| cell.styled(markdown_text, |best| format!("**{best}**"), "±")).collect_vec()
+    });
     let mut rows = [headings].into_iter().chain(body).collect_vec();
     let width_of = |column: usize| rows.iter().map(|row| row[column].chars().count()).fold(3, usize::max);
     let widths = (0..table.width()).map(width_of).collect_vec();
@@ -51,11 +53,12 @@ fn markdown_paragraph(text: &str) -> String {
     text
 }
 
-/// One value to a cell: intervals and published figures get columns of their own.
+/// One value to a cell: deviations, intervals and published figures get columns of their own.
 pub fn csv(table: &Table) -> Result<Vec<u8>> {
     type Part = (&'static str, fn(&Cell) -> Option<&String>);
-    let parts: [Part; 4] = [
+    let parts: [Part; 5] = [
         ("", |cell| Some(&cell.text)),
+        (" deviation", |cell| cell.deviation.as_ref()),
         (" low", |cell| cell.interval.as_ref().map(|[low, _]| low)),
         (" high", |cell| cell.interval.as_ref().map(|[_, high]| high)),
         (" published", |cell| cell.published.as_ref()),
@@ -98,7 +101,8 @@ pub fn latex(table: &Table) -> String {
     let columns = "l".repeat(table.label_columns) + &"c".repeat(table.width() - table.label_columns);
     let mut lines = vec![LATEX_HEADER.to_owned(), r"\begin{table*}".to_owned()];
     lines.push(r"\centering\footnotesize\setlength{\tabcolsep}{4pt}".to_owned());
-    lines.extend(table.caption.iter().map(|caption| format!(r"\caption{{{}}}", latex_text(caption))));
+    let caption = table.latex_caption.clone().or(table.caption.as_deref().map(latex_text));
+    lines.extend(caption.map(|caption| format!(r"\caption{{{caption}}}")));
     lines.extend([format!(r"\begin{{tabular}}{{{columns}}}"), r"\toprule".to_owned()]);
     lines.extend(table.groups().iter().map(|row| latex_groups(row, table.label_columns)));
     lines.extend([latex_row(table.headings()), r"\midrule".to_owned()]);
@@ -111,7 +115,13 @@ pub fn latex(table: &Table) -> String {
 
 /// A page is narrow, so intervals go on a line of their own, beneath their scores.
 fn latex_row(row: &[Cell]) -> String {
-    let mut scores = row.iter().map(|cell| Cell { interval: None, ..cell.clone() }.shown(latex_text));
+    let mut scores = row.iter().map(|cell| {
+        Cell { interval: None, ..cell.clone() }.styled(
+            latex_text,
+            |best| format!(r"\textbf{{{best}}}"),
+            r"$\pm$",
+        )
+    });
     let mut lines = format!(r"{} \\", scores.join(" & "));
     if row.iter().any(|cell| cell.interval.is_some()) {
         let mut intervals = row.iter().map(|cell| cell.bracketed().unwrap_or_default());
@@ -152,6 +162,7 @@ fn latex_text(text: &str) -> String {
             '`' => escaped.push_str(r"\textasciigrave{}"),
             '<' => escaped.push_str(r"\textless{}"),
             '>' => escaped.push_str(r"\textgreater{}"),
+            '±' => escaped.push_str(r"$\pm$"),
             '|' => escaped.push_str(r"\textbar{}"),
             _ => escaped.push(character),
         }

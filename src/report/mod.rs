@@ -8,6 +8,7 @@ mod formats;
 mod html;
 mod model_card;
 mod overview;
+mod suspects;
 mod table;
 mod terminal;
 mod wording;
@@ -20,6 +21,7 @@ use crate::store::Plan;
 pub use folder::ResultsFolder;
 pub use html::error_page;
 pub use model_card::model_card;
+pub use suspects::{SUSPECTS_HEADER, suspects};
 pub use terminal::{Compared, comparison_table, scores_table, summary};
 pub use wording::time;
 

@@ -20,7 +20,10 @@ pub fn model_card(results: &Results, name: &str) -> String {
             ("medspan", run.version.clone()),
             ("kept epoch", run.kept_epoch.map(|epoch| (epoch + 1).to_string())),
         ];
-        let settings = run.settings.by_key().into_iter().filter(|(_, value)| !value.is_null());
+        let settings =
+            run.settings.by_key().into_iter().filter(|(key, value)| {
+                !value.is_null() && (key != "train" || !run.settings.train.is_empty())
+            });
         let settings = settings
             .map(|(key, value)| (key, value.as_str().map_or_else(|| value.to_string(), str::to_owned)));
         let made = made.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));

@@ -6,15 +6,15 @@ use anyhow::Result;
 use itertools::{Itertools, iproduct};
 
 use super::formats;
-use super::table::{Cell, DASH, Table};
+use super::table::{Cell, DASH, Scale, Table};
 use super::wording::*;
 use crate::diagnostic::MOST_SHOWN;
-use crate::evaluation::Results;
-use crate::manifest::{DICTIONARY, Matching, Measure, ScoredOn};
+use crate::evaluation::{BaselineResult, Results};
+use crate::manifest::{Figure, Matching, Measure, Part, ScoredOn};
 use crate::score::Scores;
 use crate::selection::Stage;
 
-pub const DIGITS: usize = 3;
+pub const DIGITS: usize = Scale::USUAL.digits;
 const OFFICIAL: [Matching; 2] = [Matching::Strict, Matching::Overlap];
 
 /// One system's scores on one set of texts.
@@ -22,14 +22,22 @@ struct Line<'a> {
     name: &'a str,
     kind: &'static str,
     flag: Option<&'static str>,
-    on: ScoredOn,
-    scored_on: &'static str,
+    on: ScoredOn<'a>,
+    scored_on: &'a str,
     scores: Option<&'a Scores>,
+    baseline: Option<&'a BaselineResult>,
 }
 
 impl Line<'_> {
     fn label(&self) -> String {
         flagged(self.name, self.flag)
+    }
+
+    fn cell(&self, figure: Figure) -> Cell {
+        match self.baseline {
+            Some(baseline) => Cell::of_baseline(baseline, self.on, figure, Scale::USUAL),
+            None => Cell::score(self.scores, figure, Scale::USUAL),
+        }
     }
 
     fn note(&self, results: &Results) -> Option<String> {
@@ -43,47 +51,59 @@ impl Line<'_> {
     }
 }
 
-/// Every system has a line for held-out texts, with scores or not, and one for test once any has scores there.
+/// Every system has a line for held-out texts, with scores or not, and one for each test set on which any has scores.
 fn lines(results: &Results) -> Vec<Line<'_>> {
-    let (mut lines, (fold, _)) = (Vec::new(), fold_wording(results));
-    for (run, on) in iproduct!(&results.runs, [ScoredOn::Dev, ScoredOn::Test]) {
+    let (mut lines, (fold, _), tests) =
+        (Vec::new(), fold_wording(results), results.test_sets().collect_vec());
+    let splits = [&[ScoredOn::Dev][..], &tests].concat();
+    for (run, &on) in iproduct!(&results.runs, &splits) {
         let scored_on = if on == ScoredOn::Dev && run.dev_is_held_out_fold { fold } else { split_name(on) };
         let (flag, scores) = (run.flag(), run.scores(on));
-        lines.push(Line { name: &run.name, kind: "run", flag, on, scored_on, scores });
+        lines.push(Line { name: &run.name, kind: "run", flag, on, scored_on, scores, baseline: None });
     }
     for ensemble in &results.ensembles {
         let held_out = if ensemble.out_of_fold.is_some() { ScoredOn::OutOfFold } else { ScoredOn::Dev };
         let searched = ensemble.cross_validated.as_ref().map(|_| ScoredOn::CrossValidated);
-        for on in [held_out].into_iter().chain(searched).chain([ScoredOn::Test]) {
+        for on in [held_out].into_iter().chain(searched).chain(tests.clone()) {
             let (flag, scores) = (ensemble.flag(), ensemble.scores(on));
             let scored_on = if on == held_out && scores.is_none() { DASH } else { split_name(on) };
             let kind = if ensemble.screen.is_some() { "cascade" } else { "ensemble" };
-            lines.push(Line { name: &ensemble.name, kind, flag, on, scored_on, scores });
+            lines.push(Line { name: &ensemble.name, kind, flag, on, scored_on, scores, baseline: None });
         }
     }
-    for (found, on) in iproduct!(&results.dictionary, [ScoredOn::Dev, ScoredOn::Test]) {
-        let (scored_on, scores) = (split_name(on), on.pick(&found.dev, &found.test));
-        lines.push(Line { name: DICTIONARY, kind: "baseline", flag: None, on, scored_on, scores });
+    for (of, &on) in iproduct!(results.all_baselines(), &splits) {
+        let (scored_on, scores, baseline) = (split_name(on), of.scores(on), Some(of));
+        lines.push(Line { name: &of.name, kind: "baseline", flag: None, on, scored_on, scores, baseline });
     }
-    let tested = lines.iter().any(|line| line.on == ScoredOn::Test && line.scores.is_some());
-    lines.retain(|line| tested || line.on != ScoredOn::Test);
     lines
+}
+
+/// Each system is one row. Named test sets have only their F1, side by side.
+fn on_tests(results: &Results, lines: &[Line]) -> Table {
+    let (sets, mut table) = (results.test_sets().collect_vec(), table("", &["Name"], &OFFICIAL));
+    let mut figures = columns(&OFFICIAL).collect_vec();
+    if results.tests.iter().any(|set| !set.is_empty()) {
+        figures.retain(|figure| figure.measure == Measure::F1);
+        let headings = iproduct!(&sets, &figures)
+            .map(|(on, of)| (on.key().to_owned(), format!("{} F1", matching_name(of.matching))));
+        table = Table::new(&["Name"], headings);
+    }
+    table.caption = Some("Scores on the test texts".to_owned());
+    for lines in lines.iter().filter(|line| line.on.is_test()).collect_vec().chunks(sets.len().max(1)) {
+        table.push(&[lines[0].label()], iproduct!(lines, &figures).map(|(line, figure)| line.cell(*figure)));
+    }
+    sets.into_iter().for_each(|on| table.caveats(results, on));
+    table
 }
 
 /// The scores on held-out texts and, if there are any, on test and over seeds.
 pub fn main_tables(results: &Results) -> Vec<Table> {
     let caption =
         if results.is_held_out() { "Scores on held-out texts" } else { "Scores on validation texts" };
-    let mut held_out = table(caption, &["Name", "Scored on"], &OFFICIAL);
-    let mut test = table("Scores on the test texts", &["Name"], &OFFICIAL);
-    for line in lines(results) {
-        let figures = figures(line.scores, &OFFICIAL);
-        if line.on == ScoredOn::Test {
-            test.push(&[line.label()], figures);
-        } else {
-            held_out.push(&[&*line.label(), line.scored_on], figures);
-            line.note(results).into_iter().for_each(|note| held_out.note(note));
-        }
+    let (mut held_out, lines) = (table(caption, &["Name", "Scored on"], &OFFICIAL), lines(results));
+    for line in lines.iter().filter(|line| !line.on.is_test()) {
+        held_out.push(&[&*line.label(), line.scored_on], columns(&OFFICIAL).map(|figure| line.cell(figure)));
+        line.note(results).into_iter().for_each(|note| held_out.note(note));
     }
     for ensemble in &results.ensembles {
         let (name, missing) = (&ensemble.name, &ensemble.missing);
@@ -99,13 +119,14 @@ pub fn main_tables(results: &Results) -> Vec<Table> {
     for run in &results.runs {
         if run.state == Stage::Dropped {
             held_out.note(DROPPED_NOTE);
+        } else if run.part == Part::TrainAndDev {
+            held_out.note(REFIT_NOTE);
         } else if run.chose_threshold() {
             held_out.note(THRESHOLD_NOTE);
         }
     }
     held_out.caveats(results, ScoredOn::Dev);
-    test.caveats(results, ScoredOn::Test);
-    with_rows([held_out, test, over_seeds(results)])
+    with_rows([held_out, on_tests(results, &lines), over_seeds(results)])
 }
 
 fn over_seeds(results: &Results) -> Table {
@@ -113,14 +134,16 @@ fn over_seeds(results: &Results) -> Table {
     let ((fold, _), runs) = (fold_wording(results), results.runs.iter().map(|run| (&run.name, run)));
     let runs: HashMap<_, _> = runs.collect();
     table.note(SEEDS_NOTE);
-    for (on, seeds) in iproduct!([ScoredOn::Dev, ScoredOn::Test], &results.seeds) {
+    for (on, seeds) in iproduct!([ScoredOn::Dev].into_iter().chain(results.test_sets()), &results.seeds) {
         let has_folds = on == ScoredOn::Dev && runs[&seeds.runs[0]].dev_is_held_out_fold;
         if seeds.has_scores(on) {
             table.caveats(results, on);
             let scored_on = if has_folds { fold } else { split_name(on) };
-            let spreads = columns(&OFFICIAL).map(|(matching, measure)| seeds.spread(on, matching, measure));
-            let labels = [&*seeds.name, &seeds.seeds.len().to_string(), scored_on];
-            table.push(&labels, spreads.map(|spread| Cell::spread(spread, DIGITS)));
+            let cell = |figure| Cell::spread(seeds.spread(on, figure), true, figure, Scale::USUAL);
+            table.push(
+                &[&*seeds.name, &seeds.seeds.len().to_string(), scored_on],
+                columns(&OFFICIAL).map(cell),
+            );
         }
     }
     table
@@ -137,7 +160,7 @@ pub fn screens_and_halving(results: &Results) -> Vec<Table> {
     let mut halving = Table::new(&["Name"], [("", "Epochs trained"), ("", "Best strict F1 in them")]);
     halving.caption = Some("Successive halving".to_owned());
     for run in results.runs.iter().filter(|run| run.settings.halving.is_some()) {
-        let best = run.epochs.iter().map(|epoch| epoch.strict_f1).reduce(f64::max);
+        let best = run.epochs.iter().filter_map(|epoch| epoch.strict_f1).reduce(f64::max);
         let best = best.map_or(DASH.into(), |best| Cell::figure(best, None, DIGITS));
         halving.push(&[flagged(&run.name, run.flag())], [run.epochs.len().to_string().into(), best]);
     }
@@ -200,16 +223,16 @@ pub fn csv(results: &Results) -> Result<Vec<u8>> {
 
 pub fn table(caption: &str, labels: &[&str], matchings: &[Matching]) -> Table {
     let headings =
-        columns(matchings).map(|(matching, measure)| (matching_name(matching), measure_name(measure)));
+        columns(matchings).map(|figure| (matching_name(figure.matching), measure_name(figure.measure)));
     Table { caption: Some(caption.to_owned()), ..Table::new(labels, headings) }
 }
 
 fn figures(scores: Option<&Scores>, matchings: &[Matching]) -> Vec<Cell> {
-    columns(matchings).map(|(matching, measure)| Cell::score(scores, matching, measure, DIGITS)).collect()
+    columns(matchings).map(|figure| Cell::score(scores, figure, Scale::USUAL)).collect()
 }
 
-fn columns(matchings: &[Matching]) -> impl Iterator<Item = (Matching, Measure)> {
-    iproduct!(matchings, Measure::ALL).map(|(&matching, (_, measure))| (matching, measure))
+fn columns(matchings: &[Matching]) -> impl Iterator<Item = Figure<'static>> {
+    iproduct!(matchings, Measure::ALL).map(|(&matching, (_, measure))| Figure::overall(matching, measure))
 }
 
 fn with_rows(tables: impl IntoIterator<Item = Table>) -> Vec<Table> {

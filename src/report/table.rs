@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use crate::evaluation::{Results, Spread};
-use crate::manifest::{Matching, Measure, ScoredOn};
+use crate::evaluation::{BaselineResult, Results, Spread};
+use crate::manifest::{Figure, Matching, Measure, ScoredOn};
 use crate::score::Scores;
 
 /// Stands where there is no figure.
@@ -13,6 +13,8 @@ pub const DASH: &str = "-";
 #[derive(Clone, Debug, Default)]
 pub struct Table {
     pub caption: Option<String>,
+    /// The one field that is not plain text.
+    pub latex_caption: Option<String>,
     /// How many of the first rows are headings.
     pub heading_rows: usize,
     /// How many of the first columns are labels.
@@ -26,7 +28,10 @@ pub struct Table {
 pub struct Cell {
     pub text: String,
     pub interval: Option<[String; 2]>,
+    /// Over seeds.
+    pub deviation: Option<String>,
     pub published: Option<String>,
+    pub is_bold: bool,
 }
 
 impl<T: Into<String>> From<T> for Cell {
@@ -38,20 +43,40 @@ impl<T: Into<String>> From<T> for Cell {
 impl Cell {
     pub fn figure(value: f64, interval: Option<[f64; 2]>, digits: usize) -> Self {
         let shown = |value: f64| format!("{value:.digits$}");
-        Self { text: shown(value), interval: interval.map(|ends| ends.map(shown)), published: None }
+        Self { text: shown(value), interval: interval.map(|ends| ends.map(shown)), ..Self::default() }
     }
 
-    pub fn score(scores: Option<&Scores>, matching: Matching, measure: Measure, digits: usize) -> Self {
-        let Some(scores) = scores else { return DASH.into() };
-        let interval = matching.of(scores).f1_interval.filter(|_| measure == Measure::F1);
-        Self::figure(measure.of(matching.of(scores)), interval, digits)
+    pub fn score(scores: Option<&Scores>, figure: Figure, scale: Scale) -> Self {
+        let Some((scores, value)) = scores.and_then(|scores| Some((scores, figure.of(scores)?))) else {
+            return DASH.into();
+        };
+        let (scale, interval) = (scale.of(figure), figure.interval(scores));
+        Self { interval: interval.map(|ends| ends.map(|end| scale.shown(end))), ..scale.shown(value).into() }
     }
 
-    /// Such as `0.601 ± 0.012`.
-    pub fn spread(spread: Option<Spread>, digits: usize) -> Self {
-        spread.map_or(DASH.into(), |Spread { mean, deviation }| {
-            format!("{mean:.digits$} ± {deviation:.digits$}").into()
-        })
+    /// Such as `0.601 ± 0.012`, if it `has_seeds`.
+    pub fn spread(spread: Option<Spread>, has_seeds: bool, figure: Figure, scale: Scale) -> Self {
+        let (Some(Spread { mean, deviation }), scale) = (spread, scale.of(figure)) else {
+            return DASH.into();
+        };
+        let has_deviation = has_seeds && figure.measure != Measure::Support;
+        Self { deviation: has_deviation.then(|| scale.shown(deviation)), ..scale.shown(mean).into() }
+    }
+
+    pub fn of_baseline(baseline: &BaselineResult, on: ScoredOn, figure: Figure, scale: Scale) -> Self {
+        let published = baseline
+            .published
+            .get(on.key())
+            .filter(|_| figure == Figure::overall(Matching::Strict, Measure::F1));
+        Self {
+            published: published.map(|f1| scale.shown(*f1)),
+            ..Self::score(baseline.scores(on), figure, scale)
+        }
+    }
+
+    /// The number that it shows.
+    pub fn value(&self) -> Option<f64> {
+        self.text.parse().ok()
     }
 
     pub fn bracketed(&self) -> Option<String> {
@@ -60,8 +85,40 @@ impl Cell {
 
     /// `0.84 [0.77, 0.90] (0.86)`, with what may come from the user put through `escape`.
     pub fn shown(&self, escape: impl Fn(&str) -> String) -> String {
+        self.styled(escape, str::to_owned, "±")
+    }
+
+    /// The same, with the best score put through `bold`, and with this `plus_minus`.
+    pub fn styled(
+        &self,
+        escape: impl Fn(&str) -> String,
+        bold: impl Fn(&str) -> String,
+        plus_minus: &str,
+    ) -> String {
+        let text = if self.is_bold { bold(&escape(&self.text)) } else { escape(&self.text) };
+        let deviation = self.deviation.iter().map(|deviation| format!("{plus_minus} {deviation}"));
         let published = self.published.iter().map(|figure| format!("({})", escape(figure)));
-        [escape(&self.text)].into_iter().chain(self.bracketed()).chain(published).join(" ")
+        [text].into_iter().chain(deviation).chain(self.bracketed()).chain(published).join(" ")
+    }
+}
+
+/// How scores are written.
+#[derive(Clone, Copy)]
+pub struct Scale {
+    pub digits: usize,
+    pub is_percent: bool,
+}
+
+impl Scale {
+    pub const USUAL: Self = Self { digits: 3, is_percent: false };
+
+    /// A count is written whole.
+    pub fn of(self, figure: Figure) -> Self {
+        if figure.measure == Measure::Support { Self { digits: 0, is_percent: false } } else { self }
+    }
+
+    pub fn shown(self, value: f64) -> String {
+        format!("{:.*}", self.digits, if self.is_percent { 100.0 * value } else { value })
     }
 }
 
@@ -91,6 +148,15 @@ impl Table {
     /// Notes what flatters or limits the scores on these texts.
     pub fn caveats(&mut self, results: &Results, on: ScoredOn) {
         results.caveats_on(on).for_each(|caveat| self.note(&caveat.text));
+    }
+
+    /// Marks the greatest number of a column among these rows of the body, and any that show the same.
+    pub fn embolden_best(&mut self, column: usize, rows: &[usize]) {
+        let best = rows.iter().filter_map(|&row| self.body()[row][column].value()).reduce(f64::max);
+        for cell in rows.iter().map(|row| self.heading_rows + row).collect_vec() {
+            let cell = &mut self.rows[cell][column];
+            cell.is_bold = best.is_some() && cell.value() == best;
+        }
     }
 
     pub fn transposed(self) -> Self {

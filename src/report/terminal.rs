@@ -6,10 +6,10 @@ use itertools::Itertools;
 
 use super::formats::one_line;
 use super::overview::{self, DIGITS};
-use super::table::{Cell, Table};
+use super::table::{Cell, Scale, Table};
 use super::wording::{ONE_TO_ONE_NOTE, matching_name, measure_name};
 use crate::evaluation::Results;
-use crate::manifest::{Matching, Measure};
+use crate::manifest::{Figure, Matching, Measure};
 use crate::score::{Comparison, Scores};
 
 /// The scores of every run and ensemble.
@@ -28,7 +28,8 @@ pub fn scores_table(scores: &Scores) -> String {
     {
         let one_to_one = scores.one_to_one.map(|_| Matching::OneToOne);
         for matching in [Matching::Strict, Matching::Overlap].into_iter().chain(one_to_one) {
-            let figures = measures.map(|measure| Cell::score(Some(scores), matching, measure, DIGITS));
+            let figures = measures
+                .map(|measure| Cell::score(Some(scores), Figure::overall(matching, measure), Scale::USUAL));
             let counts = matching.of(scores).counts;
             let counts = [counts.true_positives, counts.false_positives, counts.false_negatives];
             let names = [label, matching_name(matching)];
@@ -57,7 +58,7 @@ pub fn comparison_table(compared: &Compared, a: &str, b: &str) -> String {
     let Compared { comparison, samples, chosen_on_these_texts } = compared;
     let mut table = Table::new(&["Match"], ["F1 of A", "F1 of B", "A - B", "p"].map(|heading| ("", heading)));
     table.caption = Some(format!("A is {a} and B is {b}, on {} texts", comparison.texts));
-    let rows = [Some(comparison.strict), Some(comparison.overlap), comparison.one_to_one];
+    let rows = [Some(comparison.strict), comparison.overlap, comparison.one_to_one];
     for ((_, matching), row) in Matching::ALL.into_iter().zip(rows.into_iter().flatten()) {
         let cells = [
             Cell::figure(row.a, None, DIGITS),
@@ -68,6 +69,9 @@ pub fn comparison_table(compared: &Compared, a: &str, b: &str) -> String {
         table.push(&[matching_name(matching)], cells);
     }
     match samples {
+        _ if comparison.overlap.is_none() => {
+            table.note("The published figure is taken to be exact, and to be of these same texts. The interval and p allow for the other side's texts and seeds.");
+        }
         [1, 1] => {
             table.note("p is two-sided, from a paired permutation test over texts.");
             table.note("It tests these two models, not their settings. For those, compare sets of seeds.");

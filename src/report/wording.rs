@@ -16,6 +16,7 @@ pub const CROSS_VALIDATED_NOTE: &str = "Cross-validated: each fifth of the texts
 pub const SEEDS_NOTE: &str = "After ±: the standard deviation over seeds, around their mean.";
 pub const THRESHOLD_NOTE: &str =
     "Thresholds were chosen on the validation texts, so scores there are slightly optimistic.";
+pub const REFIT_NOTE: &str = "A refit has trained on dev, so it has no score there.";
 pub const DROPPED_NOTE: &str = "Dropped: halving stopped the run early, so it has no model.";
 pub const ONE_TO_ONE_NOTE: &str = "One-to-one: overlap with each mention matched at most once. The official \
     overlap score counts every matching pair, which rewards splitting a mention in two.";
@@ -43,13 +44,14 @@ pub fn measure_name(measure: Measure) -> &'static str {
         Measure::Precision => "Precision",
         Measure::Recall => "Recall",
         Measure::F1 => "F1",
+        Measure::MacroF1 => "Macro F1",
+        Measure::Support => "Support",
     }
 }
 
-pub fn split_name(on: ScoredOn) -> &'static str {
+pub fn split_name(on: ScoredOn<'_>) -> &str {
     match on {
-        ScoredOn::Dev => "dev",
-        ScoredOn::Test => "test",
+        ScoredOn::Dev | ScoredOn::Test(_) => on.key(),
         ScoredOn::OutOfFold => "out of fold",
         ScoredOn::CrossValidated => "cross-validated",
     }

@@ -16,7 +16,7 @@ use crate::text::Tag;
 pub use align::align;
 pub use counts::Counts;
 use counts::Tally;
-pub use seeds::{Sample, compare_seeds};
+pub use seeds::{Sample, compare_seeds, compare_with_figure};
 pub use uncertainty::{Comparison, Difference, RESAMPLES, compare, score_with_intervals};
 
 /// Micro-averaged scores under each way of matching. Labels must match under all of them.
@@ -32,6 +32,9 @@ pub struct Scores {
     /// The scores of each label, from [`score_with_intervals`] when there are several.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub types: BTreeMap<String, Scores>,
+    /// In place of `types`, if there is one label.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only_type: Option<String>,
 }
 
 /// Scores under one way of matching.
@@ -61,7 +64,7 @@ impl Scores {
             }
         });
         let one_to_one = (one_to_one.counts != overlap.counts).then_some(one_to_one);
-        Self { strict, overlap, one_to_one, types: BTreeMap::new() }
+        Self { strict, overlap, one_to_one, types: BTreeMap::new(), only_type: None }
     }
 
     pub fn predicts_nothing(&self) -> bool {

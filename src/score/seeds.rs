@@ -27,22 +27,42 @@ pub struct Sample<'a> {
 ///
 /// A lone trained model is taken to vary from seed to seed as the other side's runs do.
 pub fn compare_seeds(gold: &[Vec<Mention>], a: Sample, b: Sample) -> Comparison {
-    let tallies = [a, b].map(|side| {
-        let texts = |run: &Vec<Vec<Mention>>| {
-            gold.iter().zip_eq(run).map(|(gold, found)| Tally::of(gold, found)).collect()
-        };
-        side.runs.iter().map(texts).collect::<Vec<Vec<Tally>>>()
-    });
+    let tallies = [a, b].map(|side| tallies(gold, side));
     let [strict, overlap, one_to_one] = array::from_fn(|matching| {
         let [of_a, of_b] = tallies.each_ref().map(|runs| Summary::of(runs, matching));
         let mut errors = seed_errors([(&of_a.f1, a.is_trained), (&of_b.f1, b.is_trained)]);
-        let by_text = of_a.influence.iter().zip(&of_b.influence).map(|(a, b)| (a - b).powi(2)).sum::<f64>();
-        let degrees = gold.len().max(2) as f64 - 1.0;
-        errors.push(Error { variance: by_text * (degrees + 1.0) / degrees, degrees });
+        errors.push(text_error(of_a.influence.iter().zip(&of_b.influence).map(|(a, b)| a - b)));
         difference(of_a.f1.mean(), of_b.f1.mean(), &errors)
     });
     let differs = tallies.iter().flatten().flatten().any(Tally::one_to_one_differs);
-    Comparison { texts: gold.len(), strict, overlap, one_to_one: differs.then_some(one_to_one) }
+    Comparison {
+        texts: gold.len(),
+        strict,
+        overlap: Some(overlap),
+        one_to_one: differs.then_some(one_to_one),
+    }
+}
+
+/// Compares the mean strict F1 of `a` with a `published` one, which is taken to be exact.
+pub fn compare_with_figure(gold: &[Vec<Mention>], a: Sample, published: f64) -> Difference {
+    let summary = Summary::of(&tallies(gold, a), 0);
+    let mut errors = seed_errors([(&summary.f1, a.is_trained), (&[published], false)]);
+    errors.push(text_error(summary.influence.into_iter()));
+    difference(summary.f1.mean(), published, &errors)
+}
+
+/// For each run, and each text.
+fn tallies(gold: &[Vec<Mention>], side: Sample) -> Vec<Vec<Tally>> {
+    let texts = |run: &Vec<Vec<Mention>>| {
+        gold.iter().zip_eq(run).map(|(gold, found)| Tally::of(gold, found)).collect()
+    };
+    side.runs.iter().map(texts).collect()
+}
+
+/// The error that comes from the sample of texts, given each text's influence on the difference.
+fn text_error(influence: impl ExactSizeIterator<Item = f64>) -> Error {
+    let degrees = influence.len().max(2) as f64 - 1.0;
+    Error { variance: influence.map(|text| text.powi(2)).sum::<f64>() * (degrees + 1.0) / degrees, degrees }
 }
 
 /// One side under one way of matching.

@@ -47,6 +47,8 @@ pub fn score_with_intervals(gold: &[Vec<Mention>], predicted: &[Vec<Mention>], s
     if labels.len() > 1 {
         scores.types =
             labels.into_iter().map(|(label, tallies)| (label.to_owned(), scores_of(tallies))).collect();
+    } else {
+        scores.only_type = labels.into_keys().next().map(str::to_owned);
     }
     scores
 }
@@ -56,7 +58,8 @@ pub fn score_with_intervals(gold: &[Vec<Mention>], predicted: &[Vec<Mention>], s
 pub struct Comparison {
     pub texts: usize,
     pub strict: Difference,
-    pub overlap: Difference,
+    /// Absent against a published figure.
+    pub overlap: Option<Difference>,
     /// Present where it changes the counts of either system.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub one_to_one: Option<Difference>,
@@ -73,6 +76,14 @@ pub struct Difference {
     pub interval: [f64; 2],
     /// Two-sided.
     pub p_value: f64,
+}
+
+impl Difference {
+    /// With the sides swapped.
+    pub fn reversed(self) -> Self {
+        let Self { a, b, difference, interval: [low, high], p_value } = self;
+        Self { a: b, b: a, difference: -difference, interval: [-high, -low], p_value }
+    }
 }
 
 /// Compares two fixed sets of predictions. It says nothing of how other seeds would have done.
@@ -114,7 +125,12 @@ pub fn compare(gold: &[Vec<Mention>], a: &[Vec<Mention>], b: &[Vec<Mention>], se
         p_value: as_extreme[matching] as f64 / (RESAMPLES + 1) as f64,
     });
     let differs = total.0.iter().any(Tally::one_to_one_differs);
-    Comparison { texts: gold.len(), strict, overlap, one_to_one: differs.then_some(one_to_one) }
+    Comparison {
+        texts: gold.len(),
+        strict,
+        overlap: Some(overlap),
+        one_to_one: differs.then_some(one_to_one),
+    }
 }
 
 /// The totals of two systems.

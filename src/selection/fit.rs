@@ -45,9 +45,8 @@ impl<'a> Selector<'a> {
         let Some(spec) = self.ensembles.get(name) else {
             return Vec::from_iter((!is_finished(name)).then_some(name));
         };
-        let is_ready = |name: &str| is_finished(name) && self.runs[name].1.allowance == Allowance::Whole;
         let needed = self.candidates(spec).into_iter().chain(spec.screen.as_ref().map(|screen| &*screen.run));
-        needed.filter(|name| !is_ready(name)).unique().collect()
+        needed.filter(|name| !self.is_ready(self.runs[name].0)).unique().collect()
     }
 
     /// The runs of `spec` that halving has not dropped, even if the store has those finished.
@@ -77,10 +76,28 @@ impl<'a> Selector<'a> {
             let threshold = self.screen_threshold(&ensemble, screen, *recall)?;
             (ensemble.screen, ensemble.screen_threshold) = (Some(screen), threshold);
             (all.screen, all.screen_threshold) = (Some(vec![screen]), threshold);
-            let search = spec.search.filter(|_| !ensemble.has_folds());
+            let search = spec.search.filter(|_| !ensemble.trains_on_dev());
             cross_validated = search.map(|search| self.search(&all, &search)).transpose()?.unzip().1;
         }
         Ok(Fit { ensemble, cross_validated })
+    }
+
+    /// The runs that `spec` uses or, until it can be fitted, those that no finished rival has beaten.
+    pub(super) fn contenders(&self, spec: &'a EnsembleSpec) -> Result<Runs<'a>> {
+        if self.missing(&spec.name).is_empty() {
+            return Ok(self.fit(spec)?.ensemble.models().copied().collect());
+        }
+        let mut runs = Vec::from_iter(spec.screen.iter().map(|screen| self.runs[&*screen.run].0));
+        for rivals in
+            spec.members(&self.candidates(spec).iter().map(|name| &self.runs[name].0.spec).collect_vec())
+        {
+            let is_ready = |spec: &&RunSpec| self.is_ready(self.runs[&*spec.name].0);
+            let (finished, open): (Rivals, Rivals) =
+                rivals.into_iter().partition(|rival| rival.iter().all(is_ready));
+            runs.extend(open.iter().flatten().map(|spec| self.runs[&*spec.name].0));
+            runs.extend(if finished.is_empty() { Vec::new() } else { self.best(&finished)? });
+        }
+        Ok(runs)
     }
 
     /// The rival with the best strict F1 on held-out texts, and of equals the earliest.
@@ -138,7 +155,7 @@ impl<'a> Selector<'a> {
     /// Sets a screen for the mentions that `full` gets right on dev or, if it trained on dev, for all there.
     fn screen_threshold(&self, full: &StoredEnsemble, screen: &PlannedRun, recall: f64) -> Result<f32> {
         let (store, dev) = (self.store, &self.plan.dev);
-        let mentions = if full.has_folds() {
+        let mentions = if full.trains_on_dev() {
             gold(store, &[dev])?.iter().map(Vec::len).collect_vec()
         } else {
             let Answers { gold, predicted } = full.answers(store, dev)?;

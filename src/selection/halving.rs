@@ -5,7 +5,7 @@
 
 use itertools::Itertools;
 
-use crate::manifest::RunSpec;
+use crate::manifest::{Keep, RunSpec};
 use crate::store::EpochRecord;
 
 /// How far a run may train, as things stand.
@@ -51,7 +51,7 @@ impl Entrant<'_> {
             self.epochs.iter().take(self.rung(parts)).map(score).fold(0.0, f64::max)
         };
         if self.is_finished || self.epochs.len() >= self.rung(parts) {
-            Some([best(&|epoch| epoch.strict_f1), best(&|epoch| epoch.token_f1)])
+            Some([best(&|epoch| epoch.score(Keep::StrictF1)), best(&|epoch| epoch.score(Keep::TokenF1))])
         } else {
             self.has_failed.then_some([f64::NEG_INFINITY; 2])
         }
@@ -60,10 +60,7 @@ impl Entrant<'_> {
 
 /// The seeds, folds and bootstraps of one cell contend together, by their mean.
 fn race(entrants: &[&Entrant], factor: usize, allowances: &mut [Allowance]) {
-    let by_cell = entrants
-        .iter()
-        .copied()
-        .into_group_map_by(|run| run.spec.over_seeds.as_ref().unwrap_or(&run.spec.cell));
+    let by_cell = entrants.iter().copied().into_group_map_by(|run| run.spec.without_seed());
     let mut contenders = by_cell.into_values().collect_vec();
     let rungs = |parts: usize| entrants.iter().map(move |run| run.rung(parts));
     let all_parts = (1..=contenders.len().ilog(factor)).rev().map(|cuts_left| factor.pow(cuts_left));

@@ -13,7 +13,7 @@ use crate::score::{Scores, score_with_intervals};
 use crate::store::{Plan, PlannedRun, Store};
 
 /// Part of every cache key. Raise it with any change to what scoring, combining or searching gives.
-const ARITHMETIC: u32 = 1;
+const ARITHMETIC: u32 = 2;
 
 pub struct Selector<'a> {
     pub store: &'a Store,

@@ -50,7 +50,10 @@ impl RunState {
             allowance: Allowance::Whole,
             has_work: store.has_work(id),
             has_predicted_validation: store.has_probabilities(id, validation.key(&run.spec)),
-            has_predicted_test: plan.test.iter().all(|test| store.has_probabilities(id, test.key(&run.spec))),
+            has_predicted_test: plan
+                .tests
+                .iter()
+                .all(|(_, test)| store.has_probabilities(id, test.key(&run.spec))),
         })
     }
 

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use crate::corpus::Mention;
 use crate::ensemble::Ensemble;
 use crate::manifest::Method;
-use crate::store::{Matches, Plan, PlannedRun, Split, Store};
+use crate::store::{PlannedRun, Split, Store};
 
 pub type StoredEnsemble<'a> = Ensemble<&'a PlannedRun>;
 
@@ -15,17 +15,6 @@ pub type StoredEnsemble<'a> = Ensemble<&'a PlannedRun>;
 pub struct Answers {
     pub gold: Vec<Vec<Mention>>,
     pub predicted: Vec<Vec<Mention>>,
-}
-
-impl Answers {
-    /// What the lexicon alone finds on test, or else on dev. `None` without one, or without labels.
-    pub fn of_dictionary(store: &Store, plan: &Plan, on_test: bool) -> Result<Option<Self>> {
-        let Some(Matches { dev, test }) = &plan.dictionary else { return Ok(None) };
-        let found = if on_test { plan.test.as_ref().zip(test.as_ref()) } else { Some((&plan.dev, dev)) };
-        found
-            .map(|(split, found)| Ok(Self { gold: gold(store, &[split])?, predicted: store.gold(found)? }))
-            .transpose()
-    }
 }
 
 impl<'a> StoredEnsemble<'a> {
@@ -51,17 +40,9 @@ impl<'a> StoredEnsemble<'a> {
         Some(self.held_out()?.into_iter().map(|split| (split, members(split))).collect())
     }
 
-    /// The test texts, if this ensemble, called `name`, can be scored on them.
-    pub fn labelled_test(&self, name: &str, store: &Store, plan: &'a Plan) -> Result<&'a Split> {
-        let test = plan.test.as_ref().filter(|test| test.gold.is_some());
-        let test = test.context("the experiment was run without test labels")?;
-        ensure!(self.has_predicted(store, test), "\"{name}\" has not predicted the test texts yet");
-        Ok(test)
-    }
-
-    /// Whether any member is a fold, and so trained on dev.
-    pub fn has_folds(&self) -> bool {
-        self.weighted().any(|(_, run)| run.spec.part.fold().is_some())
+    /// Whether any member is a fold or a refit.
+    pub fn trains_on_dev(&self) -> bool {
+        self.weighted().any(|(_, run)| run.spec.part.trains_on_dev())
     }
 
     /// Whether the store has every member's probabilities for these texts.

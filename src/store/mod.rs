@@ -27,8 +27,8 @@ use crate::text::WordProbabilities;
 pub use jobs::{JobFolder, post, posted};
 pub use plans::{Origin, SavedPlan};
 pub use records::{
-    Caveat, Concerns, EpochRecord, Gold, Matches, Plan, PlannedRun, Progress, RunRecord, Split, Stint,
-    TrainingState,
+    Caveat, Concerns, EpochRecord, Gold, Plan, PlannedBaseline, PlannedRun, Progress, RunRecord, Split,
+    Stint, TrainingState,
 };
 pub use tensorboard::EventFile;
 pub use work::Claim;
@@ -103,6 +103,24 @@ impl Store {
                 .with_context(|| damaged(&path))
         });
         gold.map_err(|error| helped(error, REWRITTEN))
+    }
+
+    /// Keeps the mentions that a baseline's model found, under a `key` that names the model and the texts.
+    pub fn save_found(&self, key: &Digest, found: &Gold) -> Result<()> {
+        self.save_gold(found)?;
+        write_json(&self.found_file(key), &Digest::of(found))
+    }
+
+    /// A baseline's mentions, by such a key or by their own digest. `None` until they are stored.
+    pub fn found(&self, key: &Digest) -> Result<Option<Vec<Vec<Mention>>>> {
+        let id = read_json(&self.found_file(key))
+            .map_err(|error| helped(error, REWRITTEN))?
+            .unwrap_or(key.clone());
+        self.gold_file(&id).exists().then(|| self.gold(&id)).transpose()
+    }
+
+    fn found_file(&self, key: &Digest) -> PathBuf {
+        self.root.join("gold").join(format!("{key}.found"))
     }
 
     /// The record of a run, if it has finished.

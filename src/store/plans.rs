@@ -8,10 +8,10 @@ use anyhow::Result;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Plan, REWRITTEN, Store, children, helped, read_json, write_json};
+use super::{Plan, PlannedBaseline, REWRITTEN, Split, Store, children, helped, read_json, write_json};
 use crate::atomic;
 use crate::digest::Digest;
-use crate::manifest::Manifest;
+use crate::manifest::{DICTIONARY, Manifest};
 
 const LATEST: &str = "latest.json";
 /// Maps the id of every run that an experiment has had to its last name.
@@ -34,11 +34,27 @@ pub struct SavedPlan {
     pub origin: Option<Origin>,
     /// When it was last run, in seconds since 1970.
     pub saved: Option<f64>,
+    /// Release 0.1.0 had these in place of the plan's `tests` and `baselines`.
+    #[serde(skip_serializing)]
+    test: Option<Split>,
+    #[serde(skip_serializing)]
+    dictionary: Option<BTreeMap<String, Option<Digest>>>,
     #[serde(skip)]
     files: Vec<PathBuf>,
 }
 
 impl SavedPlan {
+    fn read(file: &Path) -> Result<Option<Self>> {
+        let Some(mut saved) = read_json::<Self>(file)? else { return Ok(None) };
+        saved.plan.tests.extend(saved.test.take().map(|test| (String::new(), test)));
+        saved.plan.baselines.extend(saved.dictionary.take().map(|found| PlannedBaseline {
+            name: DICTIONARY.to_owned(),
+            found: found.into_iter().filter_map(|(split, key)| Some((split, key?))).collect(),
+            ..PlannedBaseline::default()
+        }));
+        Ok(Some(saved))
+    }
+
     /// Tells it from the other plans of its name.
     pub fn tag(&self) -> String {
         match &self.origin {
@@ -75,7 +91,14 @@ impl Store {
     pub fn save_plan(&self, plan: &Plan, manifest: &Manifest) -> Result<()> {
         let (folder, origin) = (self.plans_folder(&plan.name), self.origin(manifest)?);
         let (key, saved) = (key(&origin, plan), Some(SystemTime::UNIX_EPOCH.elapsed()?.as_secs_f64()));
-        let saved = SavedPlan { plan: plan.clone(), origin: Some(origin), saved, files: Vec::new() };
+        let saved = SavedPlan {
+            plan: plan.clone(),
+            origin: Some(origin),
+            saved,
+            test: None,
+            dictionary: None,
+            files: Vec::new(),
+        };
         for name in [&format!("{key}.json"), LATEST] {
             write_json(&folder.join(name), &saved)?;
         }
@@ -90,7 +113,7 @@ impl Store {
         };
         let mut others = plan_files(&folder)
             .filter(|file| !file.ends_with(LATEST) && !file.ends_with(format!("{key}.json")));
-        others.try_for_each(|file| match read_json(&file) {
+        others.try_for_each(|file| match SavedPlan::read(&file) {
             Ok(Some(old)) if is_replaced(&old) => atomic::remove(&file),
             _ => Ok(()),
         })
@@ -103,7 +126,7 @@ impl Store {
             .sorted_by_key(|file| (!file.ends_with(LATEST), file.clone()));
         for file in files {
             let remedy = format!("{REWRITTEN}; or remove it");
-            let Some(read) = read_json::<SavedPlan>(&file).map_err(|error| helped(error, &remedy))? else {
+            let Some(read) = SavedPlan::read(&file).map_err(|error| helped(error, &remedy))? else {
                 continue;
             };
             match plans.iter_mut().find(|known| known.origin == read.origin && known.plan == read.plan) {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::corpus::{Document, Mention};
 use crate::digest::Digest;
-use crate::manifest::{EnsembleSpec, Keep, RunSpec, Settings, TableSpec};
+use crate::manifest::{EnsembleSpec, Keep, KeepWeights, RunSpec, ScoredOn, Settings, TableSpec};
 use crate::text::Decoder;
 
 /// An experiment with everything resolved: all that its tables need besides the runs' own files.
@@ -23,13 +23,17 @@ pub struct Plan {
     pub train: Split,
     pub extra: Option<Split>,
     pub dev: Split,
-    pub test: Option<Split>,
+    /// Each test set by its name, which is empty if the manifest gives none.
+    #[serde(default)]
+    pub tests: Vec<(String, Split)>,
     pub runs: Vec<PlannedRun>,
     pub ensembles: Vec<EnsembleSpec>,
-    pub tables: Vec<TableSpec>,
-    /// The mentions that the lexicon alone finds, if there is one.
+    /// The dictionary too.
     #[serde(default)]
-    pub dictionary: Option<Matches>,
+    pub baselines: Vec<PlannedBaseline>,
+    pub tables: Vec<TableSpec>,
+    #[serde(default)]
+    pub keep_weights: KeepWeights,
     /// The digests of other inputs, such as the lexicon, each under a name for messages.
     #[serde(default)]
     pub inputs: BTreeMap<String, Digest>,
@@ -41,6 +45,9 @@ pub struct Plan {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Caveat {
     pub concerns: Concerns,
+    /// If it concerns one of several test sets, that set's name.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub test_set: String,
     /// Whether it says that scored texts were trained on.
     pub is_leak: bool,
     /// A sentence with counts, which quotes no post.
@@ -59,14 +66,17 @@ pub enum Concerns {
 }
 
 impl Plan {
-    pub fn splits(&self) -> [(&'static str, Option<&Split>); 4] {
-        let Self { train, dev, extra, test, .. } = self;
-        [("train", Some(train)), ("extra", extra.as_ref()), ("dev", Some(dev)), ("test", test.as_ref())]
+    /// The data that has any texts, each under its key in the manifest.
+    pub fn splits(&self) -> Vec<(&str, &Split)> {
+        let dev = Some(&self.dev).filter(|dev| dev.gold.is_some());
+        let own = [("train", Some(&self.train)), ("extra", self.extra.as_ref()), ("dev", dev)];
+        let own = own.into_iter().filter_map(|(role, split)| Some((role, split?)));
+        own.chain(self.tests.iter().map(|(name, test)| (ScoredOn::Test(name).key(), test))).collect()
     }
 
     /// Identifies the texts and mentions of all its splits.
     pub fn contents(&self) -> Digest {
-        Digest::of(&self.splits().map(|(_, split)| split.map(|split| (&split.texts, &split.gold))))
+        Digest::of(&Vec::from_iter(self.splits().into_iter().map(|(_, split)| (&split.texts, &split.gold))))
     }
 
     /// The names of the runs, then of the ensembles.
@@ -75,11 +85,17 @@ impl Plan {
     }
 }
 
-/// The digests of the mentions found in dev and in test, which are stored as gold ones are.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Matches {
-    pub dev: Digest,
-    pub test: Option<Digest>,
+/// A row that is not trained. Its lists are by the key of a split.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PlannedBaseline {
+    pub name: String,
+    pub model: Option<String>,
+    /// The hub commit of that model.
+    pub revision: Option<String>,
+    /// What [`super::Store::found`] gives its mentions for.
+    pub found: Vec<(String, Digest)>,
+    /// Strict F1.
+    pub published: Vec<(String, f64)>,
 }
 
 /// A run of a plan. Runs with different names can share an id, and then train once.
@@ -184,10 +200,10 @@ impl RunRecord {
 pub struct EpochRecord {
     /// The mean of the steps' losses.
     pub train_loss: f64,
-    /// Strict span F1 on the run's validation texts.
-    pub strict_f1: f64,
+    /// Strict span F1 on the run's validation texts. A refit has none.
+    pub strict_f1: Option<f64>,
     /// Mean F1 over tags on the same texts.
-    pub token_f1: f64,
+    pub token_f1: Option<f64>,
     /// The least probability of a mention behind those scores.
     #[serde(default)]
     pub threshold: f32,
@@ -196,7 +212,7 @@ pub struct EpochRecord {
 impl EpochRecord {
     /// What epochs and cells are ranked by.
     pub fn score(&self, keep: Keep) -> f64 {
-        if keep == Keep::TokenF1 { self.token_f1 } else { self.strict_f1 }
+        if keep == Keep::TokenF1 { self.token_f1 } else { self.strict_f1 }.unwrap_or_default()
     }
 }
 

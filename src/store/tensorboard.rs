@@ -41,13 +41,11 @@ impl EventFile {
             ("train/learning_rate", learning_rate),
             ("train/texts_per_second", progress.texts_per_second),
         ];
-        let ends_epoch = progress.step * self.epochs == progress.steps * progress.epochs.len();
+        let ends_epoch = progress.step == (progress.steps * progress.epochs.len()).div_ceil(self.epochs);
         if let Some(epoch) = progress.epochs.last().filter(|_| ends_epoch) {
-            scalars.extend([
-                ("train/epoch_loss", epoch.train_loss),
-                ("dev/strict_f1", epoch.strict_f1),
-                ("dev/token_f1", epoch.token_f1),
-            ]);
+            scalars.push(("train/epoch_loss", epoch.train_loss));
+            let scores = [("dev/strict_f1", epoch.strict_f1), ("dev/token_f1", epoch.token_f1)];
+            scalars.extend(scores.into_iter().filter_map(|(tag, f1)| Some((tag, f1?))));
         }
         let values = scalars.iter().flat_map(|&(tag, value)| {
             let value = [&[SIMPLE_VALUE][..], &(value as f32).to_le_bytes()].concat();

@@ -5,10 +5,11 @@ use std::fs::{self, File};
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{Plan, Progress, RunRecord, Store, TrainingState, damaged, read_json, revisit, write_json};
 use crate::atomic::{self, remove};
+use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
 use crate::lock::Lock;
 
@@ -71,6 +72,11 @@ impl Store {
     /// The folder of a finished run's model, once its files have matched their checksums.
     pub fn model(&self, run: &Digest) -> Result<PathBuf> {
         ensure!(self.is_finished(run), "the run {run} is not in {}", self.root.display());
+        if !self.has_weights(run) {
+            let help =
+                "name it in an [[ensemble]] or remove `keep_weights`, and `medspan run` trains it again";
+            bail!(Diagnostic::new("the run's weights were not kept").help(help));
+        }
         let folder = self.run_folder(run);
         let (list, model) = (folder.join("checksums.json"), folder.join("model"));
         let check = || {
@@ -85,10 +91,24 @@ impl Store {
         Ok(model)
     }
 
+    /// False if they were dropped on purpose.
+    pub fn has_weights(&self, run: &Digest) -> bool {
+        !self.run_folder(run).join(WEIGHTS_DROPPED).exists()
+    }
+
+    /// Removes a finished run's model, unless a job is working on it. Its scores stay.
+    pub fn drop_weights(&self, run: &Digest) -> Result<()> {
+        let Some(_claim) = self.claim(run)?.filter(|_| self.is_finished(run)) else { return Ok(()) };
+        atomic::write(&self.run_folder(run).join(WEIGHTS_DROPPED), b"")?;
+        remove(&self.run_folder(run).join("model"))
+    }
+
     pub(super) fn lock_file(&self, run: &Digest) -> PathBuf {
         self.root.join("locks").join(run.as_str())
     }
 }
+
+const WEIGHTS_DROPPED: &str = "weights-dropped";
 
 /// Where in its work folder a finished run is put together.
 pub(super) const STAGED: &str = "finished";

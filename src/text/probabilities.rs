@@ -38,6 +38,21 @@ impl WordProbabilities {
         selected
     }
 
+    /// The same probabilities for other `tags`. A label that these lack has none, and one that `tags` lack counts as O.
+    pub fn for_tags(self, tags: &TagSet) -> Self {
+        if self.tags == *tags {
+            return self;
+        }
+        let names = tags.names();
+        let places = self.tags.names().into_iter().map(|own| names.iter().position(|name| *name == own));
+        let places: Vec<usize> = places.map(|place| place.unwrap_or(Tag::OUTSIDE.index())).collect();
+        let mut values = vec![0.0; self.words.len() * names.len()];
+        for (new, old) in values.chunks_exact_mut(names.len()).zip(self.values.chunks_exact(places.len())) {
+            places.iter().zip(old).for_each(|(&place, value)| new[place] += value);
+        }
+        Self { tags: tags.clone(), values, ..self }
+    }
+
     pub fn texts(&self) -> usize {
         self.bounds.len() - 1
     }
@@ -66,6 +81,13 @@ impl WordProbabilities {
     pub fn mention_probability(&self, text: usize) -> f32 {
         let words = self.values_of(text).chunks_exact(self.tags.count());
         words.map(|word| word[1..].iter().sum()).fold(0.0, f32::max)
+    }
+
+    /// The mean probability of `tag` over the words of a text that `span` touches, or 0 if it touches none.
+    pub fn mean_probability(&self, text: usize, span: CharSpan, tag: Tag) -> f32 {
+        let words = self.words_of(text).iter().zip(self.values_of(text).chunks_exact(self.tags.count()));
+        let touched = words.filter(|(word, _)| word.start < span.end && span.start < word.end);
+        touched.clone().map(|(_, values)| values[tag.index()]).sum::<f32>() / touched.count().max(1) as f32
     }
 
     pub fn mentions_of(&self, text: usize) -> Vec<Mention> {

@@ -19,7 +19,7 @@ use crate::text::EncodedText;
 const LEAST_HARDNESS: f32 = 0.05;
 
 /// With more epochs than this, finding which embedding rows they use costs more than training every row.
-const MOST_EPOCHS_SCANNED: u32 = 50;
+const MOST_EPOCHS_SCANNED: usize = 50;
 
 /// Makes a run's epochs, which are all of one size.
 pub(super) struct Epochs<'a> {
@@ -67,14 +67,13 @@ impl<'a> Epochs<'a> {
         self.always.len() + self.sampler.as_ref().map_or(0, |sampler| sampler.size)
     }
 
-    /// Whether any epoch can hold each subtoken.
-    pub fn subtokens_read(&self) -> Result<Vec<bool>> {
-        let epochs =
-            if self.sampler.is_some() || !self.swappable.is_empty() { self.setup.settings.epochs } else { 0 };
+    /// Whether any of this many epochs can hold each subtoken.
+    pub fn subtokens_read(&self, epochs: usize) -> Result<Vec<bool>> {
+        let epochs = if self.sampler.is_some() || !self.swappable.is_empty() { epochs } else { 0 };
         let mut read = vec![epochs > MOST_EPOCHS_SCANNED; self.setup.base.architecture.vocabulary];
         let mut mark = |text: &EncodedText| text.ids().for_each(|id| read[id] = true);
         self.always.iter().for_each(|&at| mark(self.setup.examples[at].text));
-        for epoch in 0..epochs.min(MOST_EPOCHS_SCANNED) as usize {
+        for epoch in 0..epochs.min(MOST_EPOCHS_SCANNED) {
             self.candidates(epoch).into_iter().for_each(|at| mark(self.setup.examples[at].text));
             self.copies(epoch)?.values().for_each(|(_, text)| mark(text));
         }

@@ -107,8 +107,8 @@ impl<'a> Run<'a> {
     fn start(setup: &'a Training<'a>) -> Result<Self> {
         let epochs = Epochs::new(setup);
         let steps_per_epoch = epochs.size().div_ceil(setup.settings.batch_size);
-        let steps = steps_per_epoch * setup.settings.epochs as usize;
-        let tagger = initial_tagger(setup, &epochs.subtokens_read()?)?;
+        let steps = setup.settings.steps.unwrap_or(steps_per_epoch * setup.settings.epochs as usize);
+        let tagger = initial_tagger(setup, &epochs.subtokens_read(steps.div_ceil(steps_per_epoch))?)?;
         let stepper = Stepper::new(tagger, setup.settings, steps, setup.exchange, setup.options)?;
         let now = Instant::now();
         Ok(Self {
@@ -182,8 +182,13 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// Under `steps`, the epochs that are scored and recorded are even intervals, and not passes over the texts.
+    fn steps_in(&self, epochs: usize) -> usize {
+        self.setup.settings.steps_in(epochs, self.steps)
+    }
+
     fn evaluation_is_due(&self) -> bool {
-        self.state.epochs.len() < self.state.step / self.steps_per_epoch
+        self.state.step >= self.steps_in(self.state.epochs.len() + 1)
     }
 
     fn is_over(&self) -> bool {
@@ -230,8 +235,9 @@ impl<'a> Run<'a> {
         let Training { tags, validation, settings, .. } = self.setup;
         let texts: Vec<_> = validation.iter().map(|example| example.text).collect();
         let mut found = word_probabilities(&self.stepper.tagger, &Head::of(tags), &texts, self.group)?;
-        let loss = std::mem::take(&mut self.state.epoch_loss) / self.steps_per_epoch as f64;
         let number = self.state.epochs.len();
+        let loss =
+            std::mem::take(&mut self.state.epoch_loss) / (self.state.step - self.steps_in(number)) as f64;
         self.state.epochs.push(score_epoch(self.setup, &mut found, loss));
         if settings.keep == Keep::Last || best_epoch(&self.state.epochs, settings.keep) == number {
             self.state.kept_epoch = number;

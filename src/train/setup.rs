@@ -16,6 +16,8 @@ use crate::text::{Preprocessor, TagSet};
 pub struct Training<'a> {
     pub settings: &'a Settings,
     pub base: &'a Pretrained,
+    /// A trained run of the same base, whose weights this one starts from.
+    pub init: Option<&'a Pretrained>,
     pub tags: &'a TagSet,
     pub examples: Vec<Example<'a>>,
     pub validation: Vec<Example<'a>>,

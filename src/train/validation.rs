@@ -21,8 +21,9 @@ pub(super) fn score_epoch(setup: &Training, found: &mut WordProbabilities, train
     let found_tags = (0..found.texts()).flat_map(|text| found.tags_of(text));
     EpochRecord {
         train_loss,
-        strict_f1: ensemble::strict_f1(found, &gold),
-        token_f1: score::token_f1(&gold_tags.collect_vec(), &found_tags.collect_vec()),
+        strict_f1: (!gold.is_empty()).then(|| ensemble::strict_f1(found, &gold)),
+        token_f1: (!gold.is_empty())
+            .then(|| score::token_f1(&gold_tags.collect_vec(), &found_tags.collect_vec())),
         threshold: found.decoder.threshold,
     }
 }

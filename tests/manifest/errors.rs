@@ -145,7 +145,7 @@ fn names_must_be_distinct_file_names() {
 fn tables_are_checked_against_the_runs() {
     let table = |name: &str, rest: &str| format!("[[table]]\nname = '{name}'\n{rest}\n");
     let good = table("s", "rows = [{ of = 's', published = [1, 0.5, '', '', '', ''] }]");
-    assert_eq!(read(&(sweep("") + &good)).tables[0].rows[0].of, "s");
+    assert_eq!(read(&(sweep("") + &good)).tables[0].rows[0].name(), "s");
     assert_one_problem(&(sweep("") + &good + &table("S", "rows = [{ of = 's' }]")), "taken by [[table]]");
     assert_one_problem(&(sweep("epochs = 0") + &good), "`epochs`");
     for (rest, expected) in [

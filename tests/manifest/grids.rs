@@ -65,8 +65,8 @@ fn markup_spaces_and_accents_are_fine_in_names() {
 #[test]
 fn every_setting_can_be_an_axis_in_every_layer() {
     let schema = medspan::manifest::schema();
-    // A teacher must be some other sweep, and so cannot be given to all.
-    for key in setting_keys().filter(|&key| key != "teacher") {
+    // These name other sweeps or parts of the data, which this manifest lacks.
+    for key in setting_keys().filter(|key| !["teacher", "init", "refit", "train"].contains(key)) {
         let one = &schema["definitions"][key]["anyOf"][0];
         let axis = match one["type"].as_str() {
             _ if key == "threshold" => "[0.5, 'dev']".to_owned(),
@@ -156,13 +156,11 @@ fn folders_default_to_beside_the_manifest() {
     };
     let opened = open(&[]);
     assert_eq!((opened.store, opened.results), (scratch.path("in/store"), scratch.path("in/results/trial")));
-    assert_eq!(opened.manifest.data.train, [scratch.path("in/a"), "/b".into()]);
+    assert_eq!(opened.manifest.data.train.0[0].1, [scratch.path("in/a"), "/b".into()]);
 
     let opened = open(&["--store", "s", "--results", "r", "--data-dir", "d", "--set", "seed=[1,2]"]);
-    assert_eq!(
-        [&opened.store, &opened.results, &opened.manifest.data.dev[0]],
-        ["s", "r", "d/c"].map(Path::new)
-    );
+    assert_eq!([&opened.store, &opened.results], ["s", "r"].map(Path::new));
+    assert_eq!(opened.manifest.data.dev, medspan::manifest::Dev::Files(vec!["d/c".into()]));
     assert_eq!((opened.manifest.folder, opened.manifest.runs.len()), (scratch.path("in"), 2));
 }
 

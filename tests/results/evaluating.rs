@@ -29,9 +29,9 @@ fn runs_are_finished_failed_or_not_run() {
     write_json(&failure, &"cannot read /home/someone/bert").unwrap();
 
     let [good, silent, failed, waiting] = &x.results().runs[..] else { panic!() };
-    assert_eq!((counts(&good.dev), counts(&good.test)), ([8, 1, 2], [5, 0, 5]));
+    assert_eq!((counts(&good.dev), counts(&good.tests.0[0].1)), ([8, 1, 2], [5, 0, 5]));
     assert_eq!((&good.train_loss[..], good.kept_epoch, &*good.model), (&[0.5, 0.25][..], Some(1), "bert"));
-    assert_eq!((good.predicts_nothing, silent.predicts_nothing, &silent.test), (false, true, &None));
+    assert_eq!((good.predicts_nothing, silent.predicts_nothing, &silent.tests.0[0].1), (false, true, &None));
     assert_eq!((failed.state, waiting.state, &failed.dev), (Stage::Failed, Stage::Waiting, &None));
     let summary = x.report();
     for row in ["s-seed2 (predicts nothing)", "s-seed3 (failed)", "s-seed4 (not run)"] {
@@ -49,7 +49,7 @@ fn an_ensemble_is_never_computed_from_some_of_its_members() {
     x.predict_test("s-seed1", finds(0..10));
     let results = x.results();
     let e = &results.ensembles[0];
-    assert_eq!((e.complete, &e.dev, &e.test), (false, &None, &None));
+    assert_eq!((e.complete, &e.dev, &e.tests.0[0].1), (false, &None, &None));
     assert_eq!(e.missing, ["s-seed2"]);
     assert_contains(
         &Selector::new(&x.store, &x.plan).unwrap().named("e").unwrap_err().to_string(),
@@ -59,9 +59,9 @@ fn an_ensemble_is_never_computed_from_some_of_its_members() {
 
     x.train("s-seed2", finds(0..10));
     let e = &x.results().ensembles[0];
-    assert_eq!((e.complete, counts(&e.dev), &e.test), (true, [10, 0, 0], &None));
+    assert_eq!((e.complete, counts(&e.dev), &e.tests.0[0].1), (true, [10, 0, 0], &None));
     x.predict_test("s-seed2", finds(0..10));
-    assert_eq!(counts(&x.results().ensembles[0].test), [10, 0, 0]);
+    assert_eq!(counts(&x.results().ensembles[0].tests.0[0].1), [10, 0, 0]);
 }
 
 #[test]
@@ -78,16 +78,19 @@ fn weights_and_best_are_chosen_on_dev_whatever_the_test_labels() {
     let [e, best] = &before.ensembles[..] else { panic!() };
     assert!(e.weights[1] > e.weights[0]);
     assert_eq!(
-        [counts(&e.dev), counts(&e.cross_validated), counts(&e.test)],
+        [counts(&e.dev), counts(&e.cross_validated), counts(&e.tests.0[0].1)],
         [[10, 0, 0], [10, 0, 0], [0, 10, 10]]
     );
     assert_eq!(best.members, ["s-seed2"]);
 
-    x.plan.test.as_mut().unwrap().gold = Some(save_gold(&x.store, MENTIONS..TEXTS));
+    x.plan.tests[0].1.gold = Some(save_gold(&x.store, MENTIONS..TEXTS));
     let after = x.results();
-    assert_eq!((&after.ensembles[0].weights, counts(&after.ensembles[0].test)), (&e.weights, [10, 0, 0]));
-    x.plan.test.as_mut().unwrap().gold = None;
-    assert_eq!(x.results().ensembles[0].test, None);
+    assert_eq!(
+        (&after.ensembles[0].weights, counts(&after.ensembles[0].tests.0[0].1)),
+        (&e.weights, [10, 0, 0])
+    );
+    x.plan.tests[0].1.gold = None;
+    assert_eq!(x.results().ensembles[0].tests.0[0].1, None);
 }
 
 #[test]
@@ -131,7 +134,7 @@ fn folds_are_scored_and_chosen_out_of_fold() {
     assert_eq!((&searched.dev, counts(&searched.out_of_fold)), (&None, [17, 0, 3]));
     assert!(matches!(searched.weights[..], [a, b, c, d] if a == b && c == d && c > a));
     assert_eq!((&mixed.dev, &mixed.out_of_fold, &mixed.weights[..]), (&None, &None, &[1.0, 0.5, 0.5][..]));
-    assert_eq!((counts(&mixed.test), counts(&dropped.dev)), ([5, 0, 5], [5, 0, 5]));
+    assert_eq!((counts(&mixed.tests.0[0].1), counts(&dropped.dev)), ([5, 0, 5], [5, 0, 5]));
     let summary = x.report();
     for words in
         ["held-out fold", "out of fold", "slightly optimistic", "cross-validated", "mixed has no score here"]
@@ -173,7 +176,10 @@ fn halving_ranks_every_cell_by_strict_f1() {
     for (run, strict_f1, token_f1) in [(&x.plan.runs[0], 0.0, 0.6), (&x.plan.runs[1], 0.4, 0.5)] {
         x.train(&run.spec.name, finds(0..5));
         let mut record = x.store.run(&run.id).unwrap().unwrap();
-        record.epochs.iter_mut().for_each(|epoch| (epoch.strict_f1, epoch.token_f1) = (strict_f1, token_f1));
+        record
+            .epochs
+            .iter_mut()
+            .for_each(|epoch| (epoch.strict_f1, epoch.token_f1) = (Some(strict_f1), Some(token_f1)));
         medspan::store::write_json(&x.store.run_folder(&run.id).join("run.json"), &record).unwrap();
     }
     let selector = medspan::selection::Selector::new(&x.store, &x.plan).unwrap();

@@ -46,7 +46,8 @@ impl Experiment {
             },
         };
         let plan = Plan {
-            dictionary: None,
+            baselines: Vec::new(),
+            keep_weights: manifest.keep_weights,
             inputs: Default::default(),
             caveats: Vec::new(),
             name: manifest.name.clone(),
@@ -55,7 +56,7 @@ impl Experiment {
             train: Split { gold: None, ..split("train") },
             extra: None,
             dev: split("dev"),
-            test: Some(split("test")),
+            tests: vec![(String::new(), split("test"))],
             runs: manifest.runs.iter().map(planned).collect(),
             ensembles: manifest.ensembles.clone(),
             tables: manifest.tables.clone(),
@@ -75,7 +76,12 @@ impl Experiment {
             version: "0.0.1".to_owned(),
             settings: run.spec.settings.clone(),
             epochs: [0.5, 0.25]
-                .map(|train_loss| EpochRecord { train_loss, strict_f1: 0.5, token_f1: 0.75, threshold: 0.0 })
+                .map(|train_loss| EpochRecord {
+                    train_loss,
+                    strict_f1: Some(0.5),
+                    token_f1: Some(0.75),
+                    threshold: 0.0,
+                })
                 .to_vec(),
             kept_epoch: 1,
             train_texts_per_second: (0..TEXTS).map(&belief).sum::<f32>().into(),
@@ -86,7 +92,7 @@ impl Experiment {
     }
 
     pub fn predict_test(&self, name: &str, belief: impl Fn(usize) -> f32) {
-        self.predict(self.planned(name), self.plan.test.as_ref().unwrap(), belief);
+        self.predict(self.planned(name), &self.plan.tests[0].1, belief);
     }
 
     fn predict(&self, run: &PlannedRun, split: &Split, belief: impl Fn(usize) -> f32) {

@@ -74,7 +74,13 @@ fn each_mention_gets_its_verdict() {
         mention(12, 15, "y"),
     ];
     let post = document("😩😩😩 éba ccc ddd", gold.to_vec());
-    let findings = Post::analyse(&post, &predicted, &seen).findings;
+    let findings = Post::analyse(
+        &post,
+        &Vec::from_iter(predicted.iter().map(|found| (found.clone(), 1.0))),
+        |_| 1.0,
+        &seen,
+    )
+    .findings;
     assert_eq!(
         findings
             .iter()
@@ -104,7 +110,7 @@ proptest! {
             Some(mention(*end - length, *end, label))
         }).collect_vec();
         let post = document(&"a".repeat(30), gold);
-        let findings = Post::analyse(&post, &predicted, &Seen::of([])).findings;
+        let findings = Post::analyse(&post, &Vec::from_iter(predicted.iter().map(|found| (found.clone(), 1.0))), |_| 1.0, &Seen::of([])).findings;
         let count = |verdict| findings.iter().filter(|found| found.verdict == verdict).count();
 
         prop_assert_eq!(count(Verdict::Correct) as u64, Counts::strict(&post.mentions, &predicted).true_positives);

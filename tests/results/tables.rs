@@ -53,12 +53,12 @@ fn michigans_table_is_transposed() {
     x.report();
     let table = x.file("table-1.md");
     let rows = cells(&table);
-    assert_eq!(rows[0][..3], ["Metrics", "Validation Set D", "Validation Set D+B5"]);
-    assert_eq!((rows.len(), rows[6][0], rows[6][6]), (7, "Strict F1", "- (0.696)"));
-    assert_eq!(rows[2][..3], ["Overlapping R", "1.000 (0.848)", "1.000 (0.867)"]);
+    assert_eq!(rows[0][..3], ["Metrics", "Validation Set D", "Validation Set D, cased"]);
+    assert_eq!((rows.len(), rows[6][0], rows[6][11]), (7, "Strict F1", "- (0.696)"));
+    assert_eq!([0, 1, 3].map(|column| rows[2][column]), ["Overlapping R", "1.000 (0.848)", "1.000 (0.867)"]);
     assert_contains(
         &x.file("table-1.tex"),
-        r"Metrics & \multicolumn{3}{c}{Validation Set} & \multicolumn{3}{c}{Test Set}",
+        r"Metrics & \multicolumn{6}{c}{Validation Set} & \multicolumn{6}{c}{Test Set}",
     );
     assert_contains(&x.file("table-1.csv"), "\nStrict F1,1.000,1.000,1.000,0.769,");
 }

@@ -19,6 +19,7 @@ mod progress;
 mod ranks;
 mod rare;
 mod sample;
+mod studies;
 
 use serde_json::Value;
 

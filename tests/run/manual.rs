@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use medspan::manifest::{Manifest, Overrides};
+use medspan::manifest::{Dev, Manifest, Named, Overrides};
 
 use crate::common::{Scratch, fixture_model, repository};
 use crate::of_runs;
@@ -23,14 +23,18 @@ fn every_documented_manifest_runs() {
         let blocks = text.split("```toml\n").skip(1).filter_map(|rest| rest.split("```").next());
         for block in blocks.filter(|block| block.contains("[data]") && block.contains("[[sweep]]")) {
             let scratch = Scratch::with_sample(24);
-            let path = scratch.write("manual/e.toml", block);
+            let path = scratch.write("manual/e.toml", block.replace("steps = 300", "steps = 2"));
             let data = Manifest::read(&path, &Overrides::default())
                 .unwrap_or_else(|error| panic!("{}: {error}", page.display()))
                 .data;
+            let Dev::Files(dev) = &data.dev else { panic!("{} has no dev file", page.display()) };
+            let all = |named: &Named<Vec<PathBuf>>| {
+                named.0.iter().flat_map(|(_, paths)| paths.clone()).collect::<Vec<_>>()
+            };
             for (paths, sample) in [
-                (&data.train, "train.tsv"),
-                (&data.dev, "dev.tsv"),
-                (&data.test, "test.tsv"),
+                (&all(&data.train), "train.tsv"),
+                (dev, "dev.tsv"),
+                (&all(&data.test), "test.tsv"),
                 (&data.extra, "test.tsv"),
                 (&data.unlabelled, "test.tsv"),
             ] {
@@ -41,11 +45,10 @@ fn every_documented_manifest_runs() {
             }
             let model = format!("model={}", fixture_model("bert"));
             scratch.ok(&["run", "manual/e.toml", "--set", &model, "--set", "epochs=1", "--results", "out"]);
-            assert!(
-                of_runs(&scratch.json("out/results.json"), "dev").iter().all(|scores| scores.is_object()),
-                "{}",
-                page.display()
-            );
+            let results = scratch.json("out/results.json");
+            for (dev, settings) in of_runs(&results, "dev").iter().zip(of_runs(&results, "settings")) {
+                assert_eq!(dev.is_object(), settings["refit"].is_null(), "{}", page.display());
+            }
             ran += 1;
         }
     }

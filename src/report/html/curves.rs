@@ -8,6 +8,7 @@ use plotters::prelude::*;
 use super::chart::{Axis, COLOURS, Chart, HALF, colour, legend, opacity};
 use super::{Sweep, figure};
 use crate::evaluation::RunResult;
+use crate::manifest::Keep;
 use crate::report::wording::setting;
 use crate::store::EpochRecord;
 
@@ -49,7 +50,7 @@ pub fn of(sweep: Sweep) -> Result<Option<Markup>> {
         @if names.len() > 1 { (legend(names.iter().map(|name| ('●', name)))) }
         .panels {
             (chart("Training loss", top * 1.05, |epoch| epoch.train_loss)?)
-            (chart(scored, 1.0, |epoch| epoch.strict_f1)?)
+            @if runs[0].epochs[0].strict_f1.is_some() { (chart(scored, 1.0, |epoch| epoch.score(Keep::StrictF1))?) }
         }
         p.note {
             "A dot marks the checkpoint that was kept."

@@ -6,6 +6,7 @@ mod chart;
 mod curves;
 mod error_page;
 mod grid;
+mod learning_curve;
 mod page;
 mod provenance;
 mod scatter;
@@ -32,8 +33,11 @@ type Sweep<'a> = &'a [RunResult];
 pub(super) fn report(results: &Results, plan: &Plan, declared: &[Table]) -> Result<String> {
     let sweeps = results.runs.chunk_by(|a, b| a.sweep == b.sweep).collect_vec();
     let curves = sweeps.iter().flat_map(|sweep| curves::of(sweep).transpose()).try_collect()?;
+    let learning =
+        sweeps.iter().flat_map(|sweep| learning_curve::of(sweep, results).transpose()).try_collect()?;
     let sections = [
         ("scores", "Scores", vec![scores(results, declared)]),
+        ("learning", "Learning curves", learning),
         ("curves", "Training curves", curves),
         ("grid", "The grid", sweeps.iter().flat_map(|sweep| grid::heat_map(sweep, plan)).collect()),
         ("weights", "Ensemble weights", Vec::from_iter(weights(results))),

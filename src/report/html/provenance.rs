@@ -11,7 +11,10 @@ use crate::report::wording::{date, flagged, setting, time};
 use crate::store::Plan;
 
 pub fn of(results: &Results, plan: &Plan) -> Markup {
-    let models = results.runs.iter().map(|run| (&run.model, &run.revision)).unique();
+    let models = results.runs.iter().map(|run| (&run.model, &run.revision));
+    let models = models
+        .chain(results.baselines.iter().filter_map(|of| Some((of.model.as_ref()?, &of.revision))))
+        .unique();
     let versions = results.runs.iter().filter_map(|run| run.version.as_ref()).unique().join(", ");
     let settings = results.runs.iter().map(|run| run.settings.by_key()).collect_vec();
     let keys = settings.first().into_iter().flat_map(|settings| settings.keys());
@@ -46,10 +49,10 @@ pub fn of(results: &Results, plan: &Plan) -> Markup {
         dl {
             @if !versions.is_empty() { dt { "Trained by" } dd { "medspan " (versions) } }
             dt { "Manifest" } dd { code { (plan.manifest) } ", seed " (results.seed) }
-            @for (name, split) in plan.splits() { @if let Some(split) = split {
+            @for (name, split) in plan.splits() {
                 dt { "Data: " (name) }
                 dd { "texts " code { (split.texts) } ", labels " code { (split.gold.as_ref().map_or("none", Digest::as_str)) } }
-            } }
+            }
             @for (model, revision) in models {
                 dt { "Model" } dd { (model) @if let Some(revision) = revision { " at " code { (revision) } } }
             }

@@ -36,11 +36,14 @@ pub fn of(results: &Results) -> Result<Option<Markup>> {
         });
         runs.chain(ensembles).collect_vec()
     };
-    let panels = [
-        ("Validation texts", points(&[ScoredOn::Dev, ScoredOn::OutOfFold])),
-        ("Test texts", points(&[ScoredOn::Test])),
-    ];
-    // Both panels have the same axes, which end at the round figures beyond the outermost points.
+    let tests = results
+        .test_sets()
+        .map(|on| (if on.key() == "test" { "Test texts" } else { on.key() }, points(&[on])));
+    let panels = [("Validation texts", points(&[ScoredOn::Dev, ScoredOn::OutOfFold]))]
+        .into_iter()
+        .chain(tests)
+        .collect_vec();
+    // All panels have the same axes, which end at the round figures beyond the outermost points.
     let figures = panels
         .iter()
         .flat_map(|(_, points)| points)

@@ -43,7 +43,8 @@ fn contents(table: &Table) -> Markup {
 
 fn cell(cell: &Cell) -> Markup {
     html! {
-        (cell.text)
+        @if cell.is_bold { b { (cell.text) } } @else { (cell.text) }
+        @if let Some(deviation) = &cell.deviation { " ± " (deviation) }
         @if let Some(interval) = cell.bracketed() { " " small { (interval) } }
         @if let Some(published) = &cell.published { " " i { "(" (published) ")" } }
     }
