@@ -157,7 +157,7 @@ fn mentions(
 }
 
 fn check_labels<'a>(own: impl Iterator<Item = &'a str>, gold: impl Iterator<Item = &'a str>) -> Result<()> {
-    match super::checks::mismatch(("the baseline", own.collect()), ("the data", gold.collect())) {
+    match super::labels::mismatch(("the baseline", own.collect()), ("the data", gold.collect())) {
         Some(problem) => bail!(problem),
         None => Ok(()),
     }

@@ -92,7 +92,7 @@ impl Experiment {
             spec
         };
         let specs = self.manifest.runs.iter().map(resolved).collect_vec();
-        let mut ids = Ids::new(self, &specs);
+        let mut ids = Ids::new(&self.manifest, (&self.data, self.lexicon.as_ref()), &self.models, &specs);
         let mut plan_run = |at: usize| {
             let spec = &specs[at];
             let revision =

@@ -5,13 +5,16 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
-use super::Experiment;
+use super::base_models::BaseModels;
 use super::data::Data;
+use crate::corpus::Lexicon;
 use crate::digest::Digest;
-use crate::manifest::{Keep, Part, RunSpec};
+use crate::manifest::{Keep, Manifest, Part, RunSpec};
 
 pub(super) struct Ids<'a> {
-    experiment: &'a Experiment,
+    manifest: &'a Manifest,
+    data: &'a Data,
+    models: &'a BaseModels,
     /// With `precision` and `learning_rate` resolved.
     runs: &'a [RunSpec],
     by_name: HashMap<&'a str, &'a RunSpec>,
@@ -23,11 +26,16 @@ pub(super) struct Ids<'a> {
 }
 
 impl<'a> Ids<'a> {
-    pub fn new(experiment: &'a Experiment, runs: &'a [RunSpec]) -> Self {
+    pub fn new(
+        manifest: &'a Manifest,
+        (data, lexicon): (&'a Data, Option<&Lexicon>),
+        models: &'a BaseModels,
+        runs: &'a [RunSpec],
+    ) -> Self {
         let by_name = runs.iter().map(|run| (&*run.name, run)).collect();
-        let lexicon = experiment.lexicon.as_ref().map(Digest::of);
-        let leaves_out = experiment.data.documents.iter().any(|post| post.name_not_found);
-        Self { experiment, runs, by_name, known: HashMap::new(), lexicon, leaves_out }
+        let lexicon = lexicon.map(Digest::of);
+        let leaves_out = data.documents.iter().any(|post| post.name_not_found);
+        Self { manifest, data, models, runs, by_name, known: HashMap::new(), lexicon, leaves_out }
     }
 
     /// The manifest's reader has made sure that no run depends on itself.
@@ -35,8 +43,7 @@ impl<'a> Ids<'a> {
         self.remembered((&run.name, false), |ids| {
             let mut inputs = ids.inputs(run);
             if let Some(teacher) = &run.settings.teacher {
-                inputs["teacher"] =
-                    json!([ids.of_teacher(teacher), ids.experiment.data.unlabelled.split.key(run)]);
+                inputs["teacher"] = json!([ids.of_teacher(teacher), ids.data.unlabelled.split.key(run)]);
             }
             Digest::of(&inputs)
         })
@@ -49,13 +56,13 @@ impl<'a> Ids<'a> {
 
     /// All but its teacher.
     fn inputs(&mut self, run: &'a RunSpec) -> Json {
-        let data @ Data { dev, extra, .. } = &self.experiment.data;
+        let data @ Data { dev, extra, .. } = self.data;
         let sources = run.sources.iter().map(|name| self.by_name[&**name]).collect_vec();
         let sources =
             sources.into_iter().map(|source| (self.of(source), source.settings.halving)).collect_vec();
         let mut inputs = json!({
             "settings": run.settings.in_id(),
-            "base": self.experiment.models.of(&run.settings).digest,
+            "base": self.models.of(&run.settings).digest,
             "data": ([data.train_of(run), dev, extra].map(|part| part.split.in_id(run))),
             "validation": data.validation(run).split.in_id(run),
             "bootstrap": if let Part::Bootstrap(number) = run.part { Some(number) } else { None },
@@ -77,7 +84,7 @@ impl<'a> Ids<'a> {
     /// Hashes everything that decides a teacher's members and their weights.
     fn of_teacher(&mut self, name: &'a str) -> Digest {
         self.remembered((name, true), |ids| {
-            let (manifest, runs) = (&ids.experiment.manifest, ids.runs);
+            let (manifest, runs) = (ids.manifest, ids.runs);
             let teacher = manifest.systems().named(name).expect("the manifest's reader found it");
             let members = teacher.runs.iter().map(|name| ids.by_name[&**name]).collect_vec();
             let halved =

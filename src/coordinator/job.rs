@@ -1,7 +1,6 @@
 //! One `medspan run`, as each rank sees it: agree on a plan, train what is missing, and publish.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
@@ -12,8 +11,8 @@ use super::dispatch::Dispatcher;
 use super::graph::Graph;
 use super::offers::Sizer;
 use super::worker::{Event, Worker};
-use super::{Experiment, Present, publish, retention};
-use crate::cluster::{DeviceChoice, Group, Interrupt, Place, Seat, Watchdog, host};
+use super::{Experiment, Options, Present, publish, retention};
+use crate::cluster::{Group, Interrupt, Place, Seat, Watchdog, host};
 use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
 use crate::evaluation::Results;
@@ -22,21 +21,6 @@ use crate::report::ResultsFolder;
 use crate::selection::Stage;
 use crate::store::{JobFolder, Plan, PlannedRun, Store};
 use crate::torch::is_device_fault;
-use crate::train::StepOptions;
-
-pub struct Options {
-    pub store: PathBuf,
-    pub results: PathBuf,
-    pub device: DeviceChoice,
-    /// `None` leaves it to the schedule.
-    pub ranks_per_run: Option<usize>,
-    /// The sweeps to train; all if empty.
-    pub only: Vec<String>,
-    /// Whether to wait for runs that other jobs hold.
-    pub waits: bool,
-    pub stall_limit: Duration,
-    pub step: StepOptions,
-}
 
 pub enum Outcome {
     /// Only rank 0 has the results.

@@ -41,7 +41,7 @@ fn experiment(scratch: &Scratch, [train, test]: [&str; 2], rest: &str) {
     );
 }
 
-const TWO_RULES: &str = "learning_rate = 1e-6\n[[sweep]]\nname = 'a'\nwords = ['whitespace', 'fine']";
+const TWO_RULES: &str = "learning_rate = 1e-6\n[[sweep]]\nname = 'a-words-whitespace'\nwords = 'whitespace'\n[[sweep]]\nname = 'a-words-fine'";
 
 #[test]
 fn ids_and_probabilities_are_new_only_where_the_words_are() {
@@ -75,7 +75,7 @@ fn ids_and_probabilities_are_new_only_where_the_words_are() {
 #[test]
 fn augmented_copies_students_and_the_dictionary_keep_the_words() {
     let scratch = Scratch::new();
-    let sweeps = "augment = 1\n[[sweep]]\nname = 'a'\nwords = ['fine', 'spacy']\n[[sweep]]\nname = 's'\nteacher = 'a-words-fine'";
+    let sweeps = "augment = 1\n[[sweep]]\nname = 'a-words-fine'\n[[sweep]]\nname = 'b'\nwords = 'spacy'\n[[sweep]]\nname = 's'\nteacher = 'a-words-fine'";
     experiment(&scratch, ["conll", "conll"], sweeps);
     scratch.write("drugs.txt", "advil\ncodeine\n5-fu\n");
     let lexicon = "[data]\nlexicon = 'drugs.txt'\nlexicon_label = 'DRUG'";
@@ -88,4 +88,11 @@ fn augmented_copies_students_and_the_dictionary_keep_the_words() {
     let found = &results["dictionary"]["dev"]["strict"];
     assert_eq!(found["true_positives"], scratch.read("gold.conll").matches("5-FU").count());
     assert_eq!(found["false_positives"], 0);
+}
+
+#[test]
+fn words_is_no_axis_where_all_texts_have_their_own() {
+    let scratch = Scratch::new();
+    experiment(&scratch, ["conll", "conll"], "[[sweep]]\nname = 'a'\nwords = ['fine', 'spacy']");
+    crate::common::assert_contains(&scratch.fails(&["plan", "e.toml"]), "the axis `words` changes no run");
 }
