@@ -25,9 +25,8 @@ const NEMO_CONFIG: &str = "model_config.yaml";
 const CHECKPOINTS: [&str; 3] = ["model_optim_rng.pt", "MegatronBERT.pt", NEMO_WEIGHTS];
 const LONGEST_SETTINGS: u64 = 1 << 20;
 
-/// The width of a head in the 345M models. The oldest checkpoints do not store it.
-const HEAD_WIDTH: usize = 64;
-/// The width of the 345M models, whose 16 heads are on record.
+/// The heads and width of the 345M models. The oldest checkpoints do not store the first.
+const PUBLISHED_HEADS: usize = 16;
 const PUBLISHED_WIDTH: usize = 1024;
 
 /// Switches that make a model something other than Megatron-BERT without changing a tensor's name.
@@ -228,7 +227,7 @@ fn describe(path: &Path, tensors: &Tensors, settings: &Config) -> Result<Config>
     let found_layers = last_layer.map_or(0, |last| last.saturating_add(1));
     let heads = match settings.get::<usize>("num_attention_heads")? {
         Some(heads) => heads,
-        None => usual_heads(path, width)?,
+        None => published_heads(width)?,
     };
     // The fused kernel computes the tanh approximation. If the settings do not say, follow Transformers' converter.
     let approximate = is_set("bias_gelu_fusion")? || is_set("openai_gelu")?;
@@ -249,14 +248,10 @@ fn describe(path: &Path, tensors: &Tensors, settings: &Config) -> Result<Config>
     Ok(Config::new(path, serde_json::from_value(config)?))
 }
 
-fn usual_heads(path: &Path, width: usize) -> Result<usize> {
-    let help = format!("name a folder that holds it and a {CONFIG} with `num_attention_heads`");
-    if !width.is_multiple_of(HEAD_WIDTH) {
+fn published_heads(width: usize) -> Result<usize> {
+    if width != PUBLISHED_WIDTH {
+        let help = format!("name a folder that holds it and a {CONFIG} with `num_attention_heads`");
         bail!(Diagnostic::new("it does not say how many attention heads it has").help(help));
     }
-    let heads = width / HEAD_WIDTH;
-    if width != PUBLISHED_WIDTH {
-        tracing::warn!("assuming that {} has {heads} attention heads; if not, {help}", path.display());
-    }
-    Ok(heads)
+    Ok(PUBLISHED_HEADS)
 }
