@@ -94,3 +94,17 @@ fn leaks_and_limits_are_counted_under_the_tables_and_in_the_model_card() {
     let printed = experiment(&FINE, &[("tums", &[(0, 4, "DRUG")])], "").ok(&["run", "e.toml"]);
     assert!(printed.contains("Scores on held-out texts") && !printed.contains("also in"), "{printed}");
 }
+
+#[test]
+fn texts_without_annotation_and_names_not_found_are_counted() {
+    let scratch = Scratch::with_sample(8);
+    scratch.write("brat/a.txt", "took zinc");
+    scratch.write("brat/a.ann", "T1\tDRUG 5 9\tzinc\n");
+    scratch.write("brat/b.txt", "so tired");
+    scratch.write("names.tsv", "text\tdrug\ntook advil\tadvil\nmy pills\ttums\nhello\t\n");
+    scratch.manifest(&fixture_model("bert"), "epochs = 1\n[[sweep]]\nname = 'a'");
+    scratch.write("e.toml", scratch.read("e.toml").replace("'train.tsv'", "['brat', 'names.tsv']"));
+    let printed = scratch.ok(&["run", "e.toml"]);
+    assert_contains(&printed, "with no .ann file are taken to have no mention: 1.");
+    assert_contains(&printed, "is not found in them are left out: 1.");
+}
