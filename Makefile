@@ -89,11 +89,13 @@ savings: launcher build
 	@scripts/setup.sh peers
 	MEDSPAN="$(MEDSPAN)" $(PYTHON_BIN)/python -m bench.savings $(TWO_RANKS)
 
-# ROWS names the rows to measure again, and SMOKE=yes tries them at tiny sizes. See bench/README.md.
+# ROWS names the rows to measure again, and SMOKE=yes tries them at tiny sizes.
+# KEEP names a folder for the models that the rows make. See bench/README.md.
 bench: launcher build
 	@scripts/setup.sh peers onnx
-	cargo build $(CARGO_FLAGS) --example tokenise --example weight_search
-	MEDSPAN="$(MEDSPAN)" $(PYTHON_BIN)/python -m bench $(ROWS) $(if $(SMOKE),--smoke) $(if $(GIVEN_DATA),--data "$(DATA)")
+	cargo build $(CARGO_FLAGS) --examples
+	MEDSPAN="$(MEDSPAN)" $(PYTHON_BIN)/python -m bench $(ROWS) $(if $(SMOKE),--smoke) $(if $(GIVEN_DATA),--data "$(DATA)") \
+	  $(if $(KEEP),--keep "$(KEEP)")
 
 # Packs dist/gpu-check.tar.gz. See docs/gpu-check.md.
 bundle: launcher build

@@ -5,7 +5,7 @@
 #   no-mpi  the same without MPI and libclang
 #   mpirun  MPI's launcher
 #   peers   Transformers and the other Python packages behind references and benchmarks
-#   onnx    ONNX Runtime and its exporter, a peer of `predict`
+#   onnx    ONNX Runtime and OpenVINO, the peers of `predict`, and their exporter
 #   pages   Chromium, Playwright to drive it, and TensorBoard
 #   test    kill, pgrep and LaTeX
 #   cluster Slurm and the network tools, for `make test-cluster`
@@ -153,7 +153,7 @@ for purpose in "$@"; do
       ;;
     mpirun) need mpirun openmpi-bin mpirun --version ;;
     peers) pytorch; python_packages transformers==5.17.0 accelerate spacy scipy ;;
-    onnx) python_packages onnxruntime onnx onnxscript ;;
+    onnx) python_packages onnxruntime onnx onnxscript openvino ;;
     pages) need Chromium chromium "${CHROMIUM:-chromium}" --version; python_packages playwright tensorboard ;;
     test)
       need kill procps env kill -l
