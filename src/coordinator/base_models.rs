@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::digest::Digest;
 use crate::manifest::{Manifest, Settings};
-use crate::pretrained::Pretrained;
+use crate::pretrained::{Parameter, Pretrained};
 use crate::text::{Preprocessor, Subtokenizer};
 
 pub struct BaseModel {
@@ -79,10 +79,12 @@ impl BaseModel {
     /// The number of weights in the tables, and in everything else. Zeros if it cannot be read.
     pub fn weights(&self, tags: usize) -> (u64, u64) {
         let Ok(Pretrained { architecture, .. }) = &self.pretrained else { return (0, 0) };
-        let tables = (architecture.vocabulary + architecture.positions + architecture.token_types)
-            * architecture.width;
-        let all: usize =
-            architecture.parameters(tags).iter().map(|(_, shape)| shape.iter().product::<usize>()).sum();
-        (tables as u64, (all - tables) as u64)
+        architecture.parameters(tags).iter().fold((0, 0), |(tables, rest), (parameter, shape)| {
+            let count = shape.iter().product::<usize>() as u64;
+            match parameter {
+                Parameter::Weight(module) if module.is_table() => (tables + count, rest),
+                _ => (tables, rest + count),
+            }
+        })
     }
 }

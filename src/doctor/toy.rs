@@ -8,7 +8,7 @@ use crate::digest::stream;
 use crate::manifest::{Recipe, Settings};
 use crate::model::{Batch, Compute, Sequence, Tagger};
 use crate::optim::LearningRates;
-use crate::pretrained::{Activation, Architecture, Dropout, Family, Module, Parameter};
+use crate::pretrained::{Activation, Architecture, Dropout, Family, Module, Parameter, PositionEncoding};
 use crate::text::Tag;
 use crate::torch::host;
 use crate::train::{StepOptions, Stepper};
@@ -36,14 +36,19 @@ impl Toy {
             family: self.family,
             layers: 2,
             width: 64,
+            embedding_width: 64,
             heads: 2,
             feed_forward: 128,
+            gated: false,
+            biases: true,
             vocabulary: VOCABULARY as usize,
+            position_encoding: PositionEncoding::Table,
             positions: 128,
             position_offset: 0,
             token_types: 2,
             norm_epsilon: 1e-5,
             activation: Activation::Gelu,
+            head_activation: None,
             dropout: self.dropout,
         };
         let fill = |parameter, out: &mut [f32]| {

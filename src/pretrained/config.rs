@@ -11,7 +11,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::{Activation, Architecture, Dropout, Family};
+use super::{Activation, Architecture, Dropout, Family, PositionEncoding};
 use crate::diagnostic::{Diagnostic, Location};
 
 const MOST_LAYERS: usize = 1 << 10;
@@ -137,10 +137,10 @@ impl Config {
             bail!(self.problem("is_decoder", "is true, but only encoders are supported"));
         }
         let (layers, width, vocabulary) = match family {
-            Family::Bert | Family::XlmRoberta => (12, 768, 30522),
             Family::DistilBert => (6, 768, 30522),
             Family::Roberta => (12, 768, 50265),
             Family::MegatronBert => (24, 1024, 29056),
+            _ => (12, 768, 30522),
         };
         let keys = Keys::of(family);
         let distilled = family == Family::DistilBert;
@@ -152,6 +152,11 @@ impl Config {
             family,
             layers: self.within(keys.layers, layers, 1..=MOST_LAYERS)?,
             width: size(keys.width, width)?,
+            embedding_width: size(keys.width, width)?,
+            gated: false,
+            biases: true,
+            position_encoding: PositionEncoding::Table,
+            head_activation: None,
             heads: size(keys.heads, width / 64)?,
             feed_forward: size(keys.feed_forward, 4 * width)?,
             vocabulary: size("vocab_size", vocabulary)?,

@@ -24,7 +24,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
-pub use architecture::{Activation, Architecture, Dropout, Family, Module, Parameter};
+pub use architecture::{
+    Activation, Architecture, Dropout, Family, Module, Parameter, PositionEncoding, Rotary,
+};
 pub use config::Config;
 pub use source::Source;
 pub use weights::Weights;

@@ -43,8 +43,9 @@ impl Naming {
             Parameter::Weight(module) => (module, "weight"),
             Parameter::Bias(module) => (module, "bias"),
         };
+        let is_in_head = matches!(module, Module::HeadDense | Module::HeadNorm | Module::Head);
         let (prefix, paths) = match self {
-            Self::Transformers { .. } if module == Module::Head => ("", transformers(architecture, module)),
+            Self::Transformers { .. } if is_in_head => ("", transformers(architecture, module)),
             Self::Transformers { prefix } => (*prefix, transformers(architecture, module)),
             Self::Megatron(_) => ("", vec![megatron(module, architecture.layers)]),
         };
@@ -78,10 +79,18 @@ fn prefix(family: Family) -> &'static str {
         Family::Bert | Family::MegatronBert => "bert.",
         Family::DistilBert => "distilbert.",
         Family::Roberta | Family::XlmRoberta => "roberta.",
+        Family::Electra => "electra.",
+        Family::ModernBert => "model.",
+        Family::DebertaV2 => "deberta.",
     }
 }
 
 fn transformers(architecture: &Architecture, module: Module) -> Vec<String> {
+    if architecture.family == Family::ModernBert
+        && let Some(path) = modern_bert(module, architecture.layers)
+    {
+        return vec![path];
+    }
     let pre_norm = architecture.pre_norm();
     let within = |layer: usize, usual: &str, distilled: &str| match architecture.family {
         Family::DistilBert => format!("transformer.layer.{layer}.{distilled}"),
@@ -96,11 +105,15 @@ fn transformers(architecture: &Architecture, module: Module) -> Vec<String> {
         Module::FeedForwardNorm(n) if pre_norm && n + 1 == architecture.layers => "encoder.ln".to_owned(),
         Module::FeedForwardNorm(n) if pre_norm => format!("encoder.layer.{}.attention.ln", n + 1),
         Module::EmbeddingNorm => "embeddings.LayerNorm".to_owned(),
+        Module::EmbeddingProjection => "embeddings_project".to_owned(),
+        Module::RelativePositions => "encoder.rel_embeddings".to_owned(),
+        Module::RelativeNorm => "encoder.LayerNorm".to_owned(),
         Module::Qkv(n) => {
+            let suffix = if architecture.family == Family::DebertaV2 { "_proj" } else { "" };
             return vec![
-                within(n, "attention.self.query", "attention.q_lin"),
-                within(n, "attention.self.key", "attention.k_lin"),
-                within(n, "attention.self.value", "attention.v_lin"),
+                within(n, "attention.self.query", "attention.q_lin") + suffix,
+                within(n, "attention.self.key", "attention.k_lin") + suffix,
+                within(n, "attention.self.value", "attention.v_lin") + suffix,
             ];
         }
         Module::AttentionOutput(n) => within(n, "attention.output.dense", "attention.out_lin"),
@@ -108,9 +121,27 @@ fn transformers(architecture: &Architecture, module: Module) -> Vec<String> {
         Module::Expand(n) => within(n, "intermediate.dense", "ffn.lin1"),
         Module::Contract(n) => within(n, "output.dense", "ffn.lin2"),
         Module::FeedForwardNorm(n) => within(n, "output.LayerNorm", "output_layer_norm"),
+        Module::HeadDense => "head.dense".to_owned(),
+        Module::HeadNorm => "head.norm".to_owned(),
         Module::Head => "classifier".to_owned(),
     };
     vec![path]
+}
+
+/// ModernBERT's name for a module of its encoder.
+fn modern_bert(module: Module, layers: usize) -> Option<String> {
+    Some(match module {
+        Module::Words => "embeddings.tok_embeddings".to_owned(),
+        Module::EmbeddingNorm => "embeddings.norm".to_owned(),
+        Module::Qkv(n) => format!("layers.{n}.attn.Wqkv"),
+        Module::AttentionOutput(n) => format!("layers.{n}.attn.Wo"),
+        Module::AttentionNorm(n) => format!("layers.{n}.mlp_norm"),
+        Module::Expand(n) => format!("layers.{n}.mlp.Wi"),
+        Module::Contract(n) => format!("layers.{n}.mlp.Wo"),
+        Module::FeedForwardNorm(n) if n + 1 == layers => "final_norm".to_owned(),
+        Module::FeedForwardNorm(n) => format!("layers.{}.attn_norm", n + 1),
+        _ => return None,
+    })
 }
 
 /// One spelling for the names that the versions of Megatron-LM and NeMo give an encoder's tensor.
@@ -139,5 +170,6 @@ pub fn megatron(module: Module, layers: usize) -> String {
         Module::FeedForwardNorm(n) if n + 1 == layers => "encoder.final_layernorm".to_owned(),
         Module::FeedForwardNorm(n) => format!("encoder.layers.{}.input_layernorm", n + 1),
         Module::Head => "classifier".to_owned(),
+        other => unreachable!("Megatron-BERT has no {other:?}"),
     }
 }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use medspan::pretrained::{Activation, Architecture, Dropout, Family, Module, Parameter, Pretrained};
+use medspan::pretrained::{
+    Activation, Architecture, Dropout, Family, Module, Parameter, PositionEncoding, Pretrained,
+};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde_json::{Value, json};
@@ -46,22 +48,32 @@ fn each_family_has_the_architecture_that_transformers_gives_it() {
         family: Family::Bert,
         layers: 2,
         width: 16,
+        embedding_width: 16,
         heads: 2,
         feed_forward: 32,
+        gated: false,
+        biases: true,
         vocabulary: 0,
+        position_encoding: PositionEncoding::Table,
         positions: 64,
         position_offset: 0,
         token_types: 2,
         norm_epsilon: 1e-12,
         activation: Activation::Gelu,
+        head_activation: None,
         dropout,
     };
-    let later = Architecture { norm_epsilon: 1e-5, ..bert };
-    let roberta =
-        Architecture { family: Family::Roberta, positions: 66, position_offset: 2, token_types: 1, ..later };
+    let later = Architecture { norm_epsilon: 1e-5, ..bert.clone() };
+    let roberta = Architecture {
+        family: Family::Roberta,
+        positions: 66,
+        position_offset: 2,
+        token_types: 1,
+        ..later.clone()
+    };
     let distilled = Dropout { attention_output: 0.0, ..dropout };
     let expected = [
-        Architecture { dropout: Dropout { head: 0.2, ..dropout }, ..bert },
+        Architecture { dropout: Dropout { head: 0.2, ..dropout }, ..bert.clone() },
         Architecture { family: Family::DistilBert, token_types: 0, dropout: distilled, ..bert },
         roberta.clone(),
         Architecture { family: Family::XlmRoberta, activation: Activation::Relu, ..roberta },
