@@ -1,12 +1,14 @@
 //! The base models of an experiment, each found once however many runs use it.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use anyhow::{Result, anyhow};
+use itertools::Itertools;
 
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::digest::Digest;
-use crate::manifest::{Manifest, Settings};
+use crate::manifest::{Manifest, RunSpec, Settings};
 use crate::pretrained::{Parameter, Pretrained};
 use crate::text::{Preprocessor, Subtokenizer};
 
@@ -15,7 +17,12 @@ pub struct BaseModel {
     pretrained: Result<Pretrained, String>,
     /// Of its files' contents.
     pub digest: Digest,
+    /// Whether its tokenizer's files lower-case texts, if they can be read.
+    lowercases: OnceLock<Option<bool>>,
 }
+
+const SET_LOWERCASE: &str = "set `lowercase = false` for a cased model such as BioBERT. `lowercase = true` does as \
+    Transformers does, and keeps any runs that medspan 0.2.0 or earlier trained";
 
 pub struct BaseModels(BTreeMap<(String, Option<String>), BaseModel>);
 
@@ -27,18 +34,16 @@ impl BaseModels {
             let Settings { model, tokenizer, .. } = &run.settings;
             let base = models.entry((model.clone(), tokenizer.clone())).or_insert_with(|| {
                 let located = Pretrained::locate(model, tokenizer.as_deref(), &manifest.folder);
-                match located.and_then(|pretrained| Ok((pretrained.digest()?, pretrained))) {
-                    Ok((digest, pretrained)) => BaseModel { pretrained: Ok(pretrained), digest },
+                let (pretrained, digest) = match located.and_then(|found| Ok((found.digest()?, found))) {
+                    Ok((digest, pretrained)) => (Ok(pretrained), digest),
                     Err(error) => {
                         if !manifest.folder.join(model).exists() {
                             problems.push(Diagnostic::of(&error).at(manifest.location(run, "model")));
                         }
-                        BaseModel {
-                            pretrained: Err(format!("{error:#}")),
-                            digest: Digest::of(&("unreadable", model)),
-                        }
+                        (Err(format!("{error:#}")), Digest::of(&("unreadable", model)))
                     }
-                }
+                };
+                BaseModel { pretrained, digest, lowercases: OnceLock::new() }
             });
             let limit = base
                 .pretrained
@@ -50,8 +55,18 @@ impl BaseModels {
                 problems.push(problem.at(manifest.location(run, "max_length")));
             }
         }
+        let models = Self(models);
+        let casing = |run: &&RunSpec| {
+            (run.settings.model.clone(), run.settings.tokenizer.clone(), run.settings.lowercase)
+        };
+        for run in manifest.runs.iter().unique_by(casing) {
+            if let Err(problem) = models.of(&run.settings).check_casing(&run.settings) {
+                let key = if run.settings.lowercase.is_some() { "lowercase" } else { "model" };
+                problems.push(problem.at(manifest.location(run, key)));
+            }
+        }
         problems.check()?;
-        Ok(Self(models))
+        Ok(models)
     }
 
     pub fn of(&self, settings: &Settings) -> &BaseModel {
@@ -69,10 +84,32 @@ impl BaseModel {
         Ok(settings.max_length.unwrap_or(self.pretrained()?.architecture.max_length()))
     }
 
+    fn subtokenizer(&self, lowercase: Option<bool>) -> Result<Subtokenizer> {
+        let subtokenizer = Subtokenizer::load(&self.pretrained()?.tokenizer_folder)?;
+        lowercase.into_iter().try_fold(subtokenizer, Subtokenizer::with_lowercase)
+    }
+
+    /// The `lowercase` of `settings`, if it changes what the tokenizer's files would do.
+    pub fn changed_casing(&self, settings: &Settings) -> Option<bool> {
+        let own = || Some(self.subtokenizer(None).ok()?.lowercases());
+        settings.lowercase.filter(|lowercase| *self.lowercases.get_or_init(own) == Some(!lowercase))
+    }
+
+    fn check_casing(&self, settings: &Settings) -> Result<(), Diagnostic> {
+        if let (Ok(pretrained), None) = (&self.pretrained, settings.lowercase) {
+            Subtokenizer::require_casing(&pretrained.tokenizer_folder)
+                .map_err(|problem| problem.help(SET_LOWERCASE))?;
+        }
+        let Some(lowercase) = self.changed_casing(settings) else { return Ok(()) };
+        self.subtokenizer(Some(lowercase)).map(drop).map_err(|error| {
+            Diagnostic::new(format!("`lowercase = {lowercase}` does not suit {}: {error:#}", settings.model))
+                .help("set `lowercase` only in the sweeps whose models need it")
+        })
+    }
+
     pub fn preprocessor(&self, settings: &Settings) -> Result<Preprocessor> {
-        let pretrained = self.pretrained()?;
-        let subtokenizer = Subtokenizer::load(&pretrained.tokenizer_folder)?;
-        pretrained.architecture.check_vocabulary(subtokenizer.vocabulary())?;
+        let subtokenizer = self.subtokenizer(settings.lowercase)?;
+        self.pretrained()?.architecture.check_vocabulary(subtokenizer.vocabulary())?;
         Preprocessor::new(&settings.word_rules(), subtokenizer, self.max_length(settings)?)
     }
 

@@ -17,7 +17,7 @@ use crate::predict::{Card, Head, Model};
 use crate::pretrained::{Pretrained, Source};
 use crate::score;
 use crate::store::{Gold, PlannedBaseline, Store};
-use crate::text::{Dictionary, Input};
+use crate::text::{Dictionary, Input, Subtokenizer};
 
 #[derive(Default)]
 pub struct Baselines {
@@ -88,6 +88,7 @@ impl Baselines {
             .tags;
             let gold = data.scored().flat_map(|(_, subset)| data.labels_of(subset));
             check_labels(tags.labels().iter().map(|label| labels.of(label).unwrap_or(label)), gold)?;
+            Subtokenizer::require_casing(&pretrained.tokenizer_folder)?;
             let weights = pretrained.digest()?;
             let key = |subset: &Subset| {
                 Digest::of(&(

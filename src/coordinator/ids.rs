@@ -67,6 +67,9 @@ impl<'a> Ids<'a> {
             "validation": data.validation(run).split.in_id(run),
             "bootstrap": if let Part::Bootstrap(number) = run.part { Some(number) } else { None },
         });
+        if let Some(lowercase) = self.models.of(&run.settings).changed_casing(&run.settings) {
+            inputs["lowercase"] = json!(lowercase);
+        }
         if let Some(lexicon) = self.lexicon.as_ref().filter(|_| run.settings.uses_lexicon()) {
             inputs["lexicon"] = json!(lexicon);
         }

@@ -47,6 +47,9 @@ struct Encoding {
     texts: Vec<EncodedText>,
 }
 
+/// A tokenizer's folder, `lowercase`, the word rules and `max_length`.
+type EncodingKey = (PathBuf, Option<bool>, WordRules, usize);
+
 /// What a run starts from, now that the runs before it have finished.
 #[derive(Serialize, Deserialize)]
 struct Start {
@@ -65,7 +68,7 @@ pub(super) struct Worker<'a> {
     pub device: Device,
     options: StepOptions,
     pub interrupt: &'a Interrupt,
-    encodings: HashMap<(PathBuf, WordRules, usize), Encoding>,
+    encodings: HashMap<EncodingKey, Encoding>,
 }
 
 /// A task that a group has taken. Only the leader has the claim.
@@ -133,11 +136,11 @@ impl<'a> Worker<'a> {
         Ok(start)
     }
 
-    fn encode(&mut self, run: &RunSpec) -> Result<(PathBuf, WordRules, usize)> {
+    fn encode(&mut self, run: &RunSpec) -> Result<EncodingKey> {
         let settings = &run.settings;
         let base = self.experiment.models.of(settings);
-        let key =
-            (base.pretrained()?.tokenizer_folder.clone(), settings.word_rules(), base.max_length(settings)?);
+        let folder = base.pretrained()?.tokenizer_folder.clone();
+        let key = (folder, settings.lowercase, settings.word_rules(), base.max_length(settings)?);
         if let Entry::Vacant(slot) = self.encodings.entry(key.clone()) {
             let preprocessor = base.preprocessor(settings)?;
             let texts = preprocessor.encode(&Vec::from_iter(&self.experiment.data.documents))?;

@@ -172,6 +172,8 @@ settings! {
     /// A sweep whose best cell on dev is trained again on train and dev, with its chosen epoch and threshold.
     #[schemars(length(min = 1))]
     refit: Option<String> = None, in Plan;
+    /// Whether the tokenizer lower-cases texts, in place of what its files say. Required where they leave that open.
+    lowercase: Option<bool> = None, in Plan;
 }
 
 static DEFAULTS: LazyLock<Map<String, Json>> = LazyLock::new(|| Settings::default().by_key());

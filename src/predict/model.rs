@@ -140,6 +140,7 @@ impl Classifier {
             Some(Card::Tagger { rules, max_length, .. }) => (rules, max_length.min(longest)),
             _ => (WordRules { words: Splitting::Punctuation, ..WordRules::default() }, longest),
         };
+        Subtokenizer::require_casing(&pretrained.tokenizer_folder)?;
         let subtokenizer = Subtokenizer::load(&pretrained.tokenizer_folder)?;
         pretrained.architecture.check_vocabulary(subtokenizer.vocabulary())?;
         let preprocessor = Preprocessor::new(&rules, subtokenizer, max_length).with_context(failed)?;

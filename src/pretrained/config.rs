@@ -129,9 +129,20 @@ impl Config {
         self.one_of(key, known.first().copied(), &Vec::from_iter(known.iter().map(|name| ((), *name))))
     }
 
+    /// The `model_type` of a configuration from before that key existed, such as BioBERT v1.1's.
+    fn implied_type(&self) -> Result<Option<&'static str>> {
+        if let Some(class) = self.get::<Vec<String>>("architectures")?.unwrap_or_default().first() {
+            let family = class.split_once("For").map_or(class.trim_end_matches("Model"), |parts| parts.0);
+            return Ok(FAMILIES.iter().find(|known| known.2 == family).map(|known| known.1));
+        }
+        // Google's bert_config.json. RoBERTa has the same keys and other positions, but only one token type.
+        Ok((self.get::<usize>("type_vocab_size")? >= Some(2)).then_some("bert"))
+    }
+
     /// A key that is left out has the default that Transformers gives it.
     pub fn architecture(&self) -> Result<Architecture> {
-        let family = self.one_of("model_type", None, &FAMILIES.map(|(family, name, _)| (family, name)))?;
+        let known = FAMILIES.map(|(family, name, _)| (family, name));
+        let family = self.one_of("model_type", self.implied_type()?, &known)?;
         self.require("position_embedding_type", &["absolute"])?;
         if self.get("is_decoder")? == Some(true) {
             bail!(self.problem("is_decoder", "is true, but only encoders are supported"));

@@ -30,8 +30,14 @@ const PUBLISHED_HEADS: usize = 16;
 const PUBLISHED_WIDTH: usize = 1024;
 
 /// Switches that make a model something other than Megatron-BERT without changing a tensor's name.
-const UNSUPPORTED_SWITCHES: [&str; 4] =
-    ["apply_residual_connection_post_layernorm", "apply_layernorm_1p", "squared_relu", "swiglu"];
+const UNSUPPORTED_SWITCHES: [&str; 6] = [
+    "apply_residual_connection_post_layernorm",
+    "apply_layernorm_1p",
+    "layernorm_zero_centered_gamma",
+    "squared_relu",
+    "swiglu",
+    "use_rotary_position_embeddings",
+];
 
 #[derive(Debug)]
 pub struct Checkpoint {
@@ -241,7 +247,7 @@ fn describe(path: &Path, tensors: &Tensors, settings: &Config) -> Result<Config>
         "max_position_embeddings": matrix(Module::Positions)?.0,
         "type_vocab_size": matrix(Module::TokenTypes)?.0,
         "hidden_act": if approximate { "gelu_new" } else { "gelu" },
-        "layer_norm_eps": settings.get("layernorm_epsilon")?.unwrap_or(1e-5),
+        "layer_norm_eps": settings.get("layernorm_epsilon")?.or(settings.get("norm_epsilon")?).unwrap_or(1e-5),
         "hidden_dropout_prob": settings.get::<f64>("hidden_dropout")?,
         "attention_probs_dropout_prob": settings.get::<f64>("attention_dropout")?,
     });

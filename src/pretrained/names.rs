@@ -148,7 +148,13 @@ fn modern_bert(module: Module, layers: usize) -> Option<String> {
 pub fn megatron_spelling(name: &str) -> Option<String> {
     let (_, name) = name.split_once("language_model.")?;
     let name = name.strip_prefix("transformer.").map_or(name.to_owned(), |rest| format!("encoder.{rest}"));
-    Some(name.replace(".attention.", ".self_attention."))
+    let spellings = [
+        (".attention.", ".self_attention."),
+        (".input_norm.", ".input_layernorm."),
+        (".post_attention_norm.", ".post_attention_layernorm."),
+        (".final_norm.", ".final_layernorm."),
+    ];
+    Some(spellings.iter().fold(name, |name, (other, usual)| name.replace(other, usual)))
 }
 
 /// The layer to which a tensor belongs.

@@ -71,6 +71,7 @@ fn every_setting_can_be_an_axis_in_every_layer() {
         let axis = match one["type"].as_str() {
             _ if key == "threshold" => "[0.5, 'dev']".to_owned(),
             _ if key == "mining" => "[1, 2]".to_owned(),
+            Some("boolean") => "[true, false]".to_owned(),
             Some("integer") => "[8, 9]".to_owned(),
             Some("number") => "[0.25, 0.5]".into(),
             Some("string") => "['a', 'b']".into(),

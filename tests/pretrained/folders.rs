@@ -33,11 +33,17 @@ fn bert_with_tensors(change: impl FnOnce(Stored) -> Stored) -> (Scratch, Pretrai
 }
 
 fn bert_with_config(key: &str, value: Value) -> anyhow::Result<Pretrained> {
-    let scratch = copy_of("bert");
-    let mut config = scratch.json("model/config.json");
-    config[key] = value;
-    scratch.write("model/config.json", config.to_string());
-    locate(&scratch, "model", "bert")
+    with_config("bert", json!({ key: value }))
+}
+
+/// The fixture `name` with `changes` to its configuration, where null removes a key.
+fn with_config(name: &str, changes: Value) -> anyhow::Result<Pretrained> {
+    let scratch = copy_of(name);
+    let mut config = scratch.json("model/config.json").as_object().unwrap().clone();
+    config.extend(changes.as_object().unwrap().clone());
+    config.retain(|_, value| !value.is_null());
+    scratch.write("model/config.json", Value::from(config).to_string());
+    locate(&scratch, "model", name)
 }
 
 #[test]
@@ -170,8 +176,7 @@ fn a_missing_head_matters_only_when_it_is_read() {
 #[test]
 fn unsupported_settings_are_refused_by_name() {
     let cases = [
-        ("model_type", json!("deberta-v2"), "`deberta-v2`, which is not supported"),
-        ("model_type", Value::Null, "is missing"),
+        ("model_type", json!("albert"), "`albert`, which is not supported"),
         ("hidden_act", json!("swish"), "`swish`"),
         ("position_embedding_type", json!("relative_key"), "`relative_key`"),
         ("is_decoder", json!(true), "only encoders"),
@@ -186,6 +191,19 @@ fn unsupported_settings_are_refused_by_name() {
     for (key, value, expected) in cases {
         assert_refused(bert_with_config(key, value), &[key, "config.json", expected]);
     }
+}
+
+#[test]
+fn a_config_with_no_model_type_is_known_by_its_class_or_as_googles() {
+    for name in FAMILIES {
+        let model = with_config(name, json!({"model_type": null})).unwrap();
+        assert_eq!(model.architecture, family(name).architecture);
+    }
+    let bare = json!({"model_type": null, "architectures": null});
+    assert_eq!(with_config("bert", bare.clone()).unwrap().architecture, family("bert").architecture);
+    assert_refused(with_config("roberta", bare), &["`model_type`", "is missing"]);
+    let other = json!({"model_type": null, "architectures": ["AlbertModel"]});
+    assert_refused(with_config("bert", other), &["`model_type`", "is missing"]);
 }
 
 #[test]

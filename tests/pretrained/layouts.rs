@@ -61,6 +61,13 @@ fn every_layout_gives_exactly_the_encoder_that_it_was_saved_from() {
 }
 
 #[test]
+fn newer_megatron_checkpoints_have_other_names_for_their_norms_and_epsilon() {
+    let model = layout("newer-norms.pt", MEGATRON);
+    assert_eq!(model.architecture.norm_epsilon, 1e-6);
+    assert!(encoder(&model).unwrap() == encoder(&family(MEGATRON)).unwrap());
+}
+
+#[test]
 fn a_head_is_read_from_token_classifiers_only() {
     let head = Parameter::Weight(Module::Head);
     assert_eq!(

@@ -209,6 +209,12 @@ def megatron_layouts() -> None:
         content = {"model": model, "args": args, "checkpoint_version": float(version), "command": Command()}
         write(f"version-{version}.pt", saved(content))
 
+    # Since it gained RMSNorm, Megatron-LM has `norm` in place of `layernorm` in its names.
+    newer = language_model(3, "encoder", "self_attention")
+    newer["encoder"] = OrderedDict((name.replace("layernorm", "norm"), t) for name, t in newer["encoder"].items())
+    args = argparse.Namespace(**arguments, bias_gelu_fusion=True, normalization="LayerNorm", norm_epsilon=1e-6)
+    write("newer-norms.pt", saved({"model": {"language_model": newer}, "args": args, "checkpoint_version": 3.0}))
+
     config = "num_layers: 2\nnum_attention_heads: 2\nbias_gelu_fusion: true\nlayernorm_epsilon: 1.0e-05\n"
     config += "attention_dropout: 0.05\nffn_hidden_size: ${hidden_size}\nteacher:\n  num_attention_heads: 4\n"
     for name, version, extra in [("current", 2, ""), ("legacy", 0, "megatron_legacy: true\n")]:

@@ -4,6 +4,7 @@
 mod common;
 
 mod cache;
+mod casing;
 mod caveats;
 #[cfg(feature = "mpi")]
 mod cores;

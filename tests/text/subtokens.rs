@@ -113,6 +113,37 @@ fn added_tokens_may_be_in_the_settings_alone() {
 }
 
 #[test]
+fn only_a_bare_cased_vocabulary_leaves_casing_open() {
+    for layout in LAYOUTS {
+        let is_open = Subtokenizer::require_casing(&fixture(layout)).is_err();
+        assert_eq!(is_open, layout == "bert-vocab", "{layout}");
+    }
+    let markers = |line: &str| if line.starts_with('[') { line.to_owned() } else { line.to_lowercase() };
+    let uncased = copy("bert-vocab", |_, text| text.split_inclusive('\n').map(markers).collect());
+    assert_eq!(Subtokenizer::require_casing(&uncased.path("")), Ok(()));
+    let refused = Subtokenizer::load(&uncased.path("")).unwrap().with_lowercase(false).err().unwrap();
+    assert_contains(&refused.to_string(), "is uncased");
+}
+
+#[test]
+fn casing_can_be_switched_either_way_and_is_saved() {
+    for layout in LAYOUTS.into_iter().filter(|layout| *layout != "bertweet") {
+        let mut switched = subtokenizer(layout);
+        for lowercase in [true, false, true] {
+            let scratch = Scratch::new();
+            switched.with_lowercase(lowercase).unwrap().save(&scratch.path("")).unwrap();
+            switched = Subtokenizer::load(&scratch.path("")).unwrap();
+            let [upper, lower] = ["Advil", "advil"].map(|word| switched.encode(word).unwrap());
+            assert_eq!((upper == lower, switched.lowercases()), (lowercase, lowercase), "{layout}");
+        }
+    }
+    let (kept, cased) =
+        (subtokenizer("bert-vocab").with_lowercase(false).unwrap(), subtokenizer("megatron-cased"));
+    assert_eq!(kept.encode("café").unwrap(), cased.encode("café").unwrap());
+    assert!(subtokenizer("bertweet").with_lowercase(true).is_err());
+}
+
+#[test]
 fn special_tokens_in_a_post_are_plain_text() {
     for layout in LAYOUTS {
         let (subtokenizer, special) = (subtokenizer(layout), expected(layout).special);

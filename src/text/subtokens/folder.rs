@@ -64,6 +64,12 @@ impl Folder {
         self.path(name).exists()
     }
 
+    /// The file that decides what kind of tokenizer this is.
+    pub fn source(&self) -> Option<&'static str> {
+        // Transformers ignores a tokenizer.json beside BERTweet's bpe.codes, too.
+        [CODES, TOKENIZER, VOCAB_JSON, VOCAB_TXT].into_iter().find(|name| self.has(name))
+    }
+
     /// A file's text, less blank lines at its end.
     pub fn text(&self, name: &str) -> Result<String> {
         let path = self.path(name);

@@ -1,12 +1,13 @@
 //! A model's tokenizer, applied to one word at a time.
 
+mod casing;
 mod fastbpe;
 mod folder;
 mod pipeline;
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use self::fastbpe::FastBpe;
 use self::folder::{CONFIG, Folder};
@@ -48,8 +49,7 @@ impl Subtokenizer {
     /// Reads the tokenizer in a model's folder.
     pub fn load(folder: &Path) -> Result<Self> {
         let files = Folder::open(folder)?;
-        // Transformers ignores a tokenizer.json beside BERTweet's bpe.codes, too.
-        if files.has(folder::CODES) {
+        if files.source() == Some(folder::CODES) {
             let bpe = FastBpe::load(&files)?;
             let (special_tokens, vocabulary) = (FastBpe::special_tokens(), bpe.vocabulary());
             return Ok(Self { engine: Engine::FastBpe(bpe.into()), special_tokens, vocabulary });
@@ -61,6 +61,42 @@ impl Subtokenizer {
         };
         let (special_tokens, vocabulary) = (pipeline.special_tokens()?, pipeline.vocabulary());
         Ok(Self { engine: Engine::Pipeline(pipeline.into()), special_tokens, vocabulary })
+    }
+
+    /// Refuses a cased vocab.txt that comes with no word on casing. [`Self::load`] lower-cases there, as
+    /// Transformers does, though the model was most likely trained on cased text. Other faults are left to it.
+    pub fn require_casing(folder: &Path) -> Result<(), Diagnostic> {
+        let is_open = Folder::open(folder).is_ok_and(|files| {
+            files.source() == Some(folder::VOCAB_TXT)
+                && files.config.do_lower_case.is_none()
+                && files.text(folder::VOCAB_TXT).is_ok_and(|text| text.lines().any(casing::is_cased))
+        });
+        if !is_open {
+            return Ok(());
+        }
+        let problem = format!(
+            "{} has capital letters, but nothing says whether to lowercase texts",
+            folder.join(folder::VOCAB_TXT).display()
+        );
+        Err(Diagnostic::new(problem).help(format!(
+            "in a copy of that folder, put {{\"do_lower_case\": false}} in {CONFIG}, or `true` if the model was \
+             fine-tuned on lower-cased texts"
+        )))
+    }
+
+    pub fn lowercases(&self) -> bool {
+        matches!(&self.engine, Engine::Pipeline(pipeline) if pipeline.lowercases())
+    }
+
+    /// Overrides what the files say on casing. [`Self::save`] keeps the change.
+    pub fn with_lowercase(mut self, lowercase: bool) -> Result<Self> {
+        if lowercase != self.lowercases() {
+            match &mut self.engine {
+                Engine::Pipeline(pipeline) => pipeline.switch_casing()?,
+                Engine::FastBpe(_) => bail!("BERTweet's tokenizer cannot lower-case"),
+            }
+        }
+        Ok(self)
     }
 
     /// The highest id plus one.

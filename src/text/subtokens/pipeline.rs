@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 use tokenizers::models::bpe::{BPE, Vocab};
 use tokenizers::models::wordpiece::WordPiece;
@@ -17,7 +17,8 @@ use tokenizers::{
     Tokenizer,
 };
 
-use super::folder::{CONFIG, Folder, MERGES, TOKENIZER, VOCAB_JSON, VOCAB_TXT};
+use super::casing;
+use super::folder::{Folder, MERGES, TOKENIZER, VOCAB_JSON, VOCAB_TXT};
 use crate::atomic;
 use crate::text::windows::SpecialTokens;
 
@@ -43,14 +44,11 @@ impl Pipeline {
     /// `None` if the folder has none of the files.
     pub fn load(files: &Folder) -> Result<Option<Self>> {
         let named = files.named_tokens()?;
-        let (source, tokenizer) = if files.has(TOKENIZER) {
-            (TOKENIZER, files.json(TOKENIZER)?)
-        } else if files.has(VOCAB_JSON) {
-            (VOCAB_JSON, byte_level(files)?)
-        } else if files.has(VOCAB_TXT) {
-            (VOCAB_TXT, word_piece(files, named.get(UNKNOWN).map_or("[UNK]", String::as_str))?)
-        } else {
-            return Ok(None);
+        let Some(source) = files.source() else { return Ok(None) };
+        let tokenizer = match source {
+            VOCAB_JSON => byte_level(files)?,
+            VOCAB_TXT => word_piece(files, named.get(UNKNOWN).map_or("[UNK]", String::as_str))?,
+            _ => files.json(source)?,
         };
         let unusable = || format!("cannot use the tokenizer in {}", files.path(source).display());
         Self::configure(tokenizer, files, &named)
@@ -113,6 +111,24 @@ impl Pipeline {
         Ok(Self { tokenizer, special, max_length: config.model_max_length.clone() })
     }
 
+    pub fn lowercases(&self) -> bool {
+        self.tokenizer.get_normalizer().is_some_and(casing::lowercases)
+    }
+
+    /// Lower-cases texts if it kept their case, and the other way round.
+    pub fn switch_casing(&mut self) -> Result<()> {
+        let normalizer = self.tokenizer.get_normalizer().cloned();
+        let normalizer = if self.lowercases() {
+            let has_capitals = self.tokenizer.get_vocab(false).keys().any(|token| casing::is_cased(token));
+            ensure!(has_capitals, "the vocabulary is uncased, so every word with a capital would be unknown");
+            normalizer.and_then(casing::keeping)
+        } else {
+            Some(casing::lowering(normalizer))
+        };
+        self.tokenizer.with_normalizer(normalizer).map_err(|error| anyhow!(error))?;
+        Ok(())
+    }
+
     /// What the tokenizer puts around a text, found by giving it one.
     pub fn special_tokens(&self) -> Result<SpecialTokens> {
         let text = Encoding::from_tokens(vec![Token::new(u32::MAX, "x".into(), (0, 1))], 0);
@@ -169,13 +185,6 @@ fn add_prefix_space(pre_tokenizer: &mut PreTokenizerWrapper) {
 fn word_piece(files: &Folder, unknown: &str) -> Result<Tokenizer> {
     let vocab: Vocab =
         files.text(VOCAB_TXT)?.lines().map(|line| line.trim_end().to_owned()).zip(0..).collect();
-    if files.config.do_lower_case.is_none() && vocab.contains_key("The") {
-        tracing::warn!(
-            "{} is cased, but texts will be lower-cased as in Transformers; to keep their case, put \
-             {{\"do_lower_case\": false}} in {CONFIG} beside it",
-            files.path(VOCAB_TXT).display()
-        );
-    }
     let model = WordPiece::builder().vocab(vocab).unk_token(unknown.to_owned()).build();
     let mut tokenizer = Tokenizer::new(model.map_err(|error| anyhow!(error))?);
     tokenizer.with_normalizer(Some(BertNormalizer::default())).map_err(|error| anyhow!(error))?;
