@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from . import table, tweets
+from . import table
 from .process import Failed
 from .rows import ROWS
 from .workbench import PACKED_FROM, ROOT, Workbench, commit
@@ -19,6 +19,7 @@ def arguments() -> argparse.Namespace:
     cli = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     cli.add_argument("rows", nargs="*", help=f"names, or their starts: {', '.join(row.name for row in ROWS)}")
     cli.add_argument("--data", type=Path, help="the open corpora; without them, the sample's posts are recombined")
+    cli.add_argument("--keep", type=Path, metavar="DIR", help="keeps the taggers and converted models for next time")
     cli.add_argument("--out", type=Path, help="the table's folder (default: results, or a new one for --smoke)")
     cli.add_argument("--smoke", action="store_true", help="tiny sizes, which test the harness and measure nothing")
     cli.add_argument("--time-limit", type=float, metavar="SECONDS", help="stop then, and keep what was measured")
@@ -26,10 +27,8 @@ def arguments() -> argparse.Namespace:
     for start in args.rows:
         if not any(row.name.startswith(start) for row in ROWS):
             cli.error(f"no row's name starts with {start}; --help lists them")
-    args.files = [args.data / f"tweets/{kind}-train.tsv" for kind in ("medical", "everyday")] if args.data else []
-    for file in args.files:
-        if not file.exists():
-            cli.error(f"{file} is missing; results/README.md lists the open corpora")
+    if args.data and not args.data.is_dir():
+        cli.error(f"{args.data} is not a folder; bench/README.md lists the corpora")
     if args.smoke and args.out and args.out.resolve() == ROOT / "results":
         cli.error("a smoke run does not write to results/")
     args.out = args.out or (Path(tempfile.mkdtemp(prefix="medspan-smoke-")) if args.smoke else ROOT / "results")
@@ -43,7 +42,7 @@ def describe(bench: Workbench, args: argparse.Namespace) -> dict[str, str]:
         "hardware": bench.machine["hardware"],
         "software": bench.machine["software"],
         "commit": commit(),
-        "data": "The open corpora's training tweets" if args.data else "The sample project's posts, joined in pairs",
+        "data": "The open corpora" if args.data else "The sample project's posts, joined in pairs",
         "command": f"`{command}`" + (", as the bundle runs it" if PACKED_FROM.exists() else ""),
         "date": datetime.date.today().isoformat(),
     }
@@ -61,7 +60,8 @@ def main() -> int:
             binary=Path(os.environ.get("MEDSPAN", ROOT / "target/release/medspan")).absolute(),
             examples=Path(os.environ.get("MEDSPAN_EXAMPLES", ROOT / "target/release/examples")),
             scratch=Path(scratch),
-            pool=tweets.read(args.files) if args.data else tweets.recombine(tweets.read([ROOT / "sample/train.tsv"])),
+            data=args.data,
+            keep=args.keep and args.keep.absolute(),
             smoke=args.smoke,
             deadline=args.time_limit and time.monotonic() + args.time_limit,
         )

@@ -9,6 +9,9 @@ from typing import Any
 from .workbench import Workbench
 
 NOT_MEASURED = "not measured"
+# The least speed that counts as no slower. Two timings of the same work differ by a few percent.
+NO_SLOWER = 0.95
+NO_SLOWER_TARGET = f"No slower than fp32, within {1 - NO_SLOWER:.0%}"
 
 PREFACE = """# Benchmarks
 

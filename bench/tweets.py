@@ -8,14 +8,21 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-Span = tuple[int, int]
-COLUMNS = ["tweet_id", "user_id", "created_at", "text", "start", "end", "span", "drug"]
+COLUMNS = ["tweet_id", "user_id", "created_at", "text", "start", "end", "span", "drug", "label"]
 RECOMBINED = 20_000
 
 
+class Mention(NamedTuple):
+    start: int
+    end: int
+    label: str
+
+
 class Tweet(NamedTuple):
+    """Or a sentence or document of another corpus."""
+
     text: str
-    spans: set[Span]
+    spans: set[Mention]
 
 
 def read(paths: Iterable[Path]) -> list[Tweet]:
@@ -29,7 +36,7 @@ def read_by_id(paths: Iterable[Path]) -> dict[str, Tweet]:
             for row in csv.DictReader(file, delimiter="\t"):
                 tweet = tweets.setdefault(row["tweet_id"], Tweet(row["text"], set()))
                 if row["span"] != "-":
-                    tweet.spans.add((int(row["start"]), int(row["end"])))
+                    tweet.spans.add(Mention(int(row["start"]), int(row["end"]), row.get("label", "DRUG")))
     return tweets
 
 
@@ -38,19 +45,20 @@ def write(path: Path, tweets: Iterable[Tweet]) -> None:
         table = csv.writer(file, delimiter="\t")
         table.writerow(COLUMNS)
         for number, (text, spans) in enumerate(tweets, 1):
-            mentions = [[start, end, text[start:end], text[start:end].lower()] for start, end in sorted(spans)]
-            table.writerows([f"{path.stem}{number}", "-", "-", text, *cells] for cells in mentions or [["-"] * 4])
+            mentions = [[a, b, text[a:b], text[a:b].lower(), label] for a, b, label in sorted(spans)]
+            table.writerows([f"{path.stem}{number}", "-", "-", text, *cells] for cells in mentions or [["-"] * 5])
 
 
 def recombine(posts: list[Tweet]) -> list[Tweet]:
     """Pairs of short posts, which together are about as long as a tweet."""
     pairs = random.Random(1).sample(range(len(posts) ** 2), RECOMBINED)
-    joined = []
-    for first, second in ((posts[pair // len(posts)], posts[pair % len(posts)]) for pair in pairs):
-        shift = len(first.text) + 1
-        spans = first.spans | {(start + shift, end + shift) for start, end in second.spans}
-        joined.append(Tweet(f"{first.text} {second.text}", spans))
-    return joined
+    return [join(posts[pair // len(posts)], posts[pair % len(posts)]) for pair in pairs]
+
+
+def join(first: Tweet, second: Tweet) -> Tweet:
+    shift = len(first.text) + 1
+    spans = first.spans | {Mention(start + shift, end + shift, label) for start, end, label in second.spans}
+    return Tweet(f"{first.text} {second.text}", spans)
 
 
 def draw(pool: list[Tweet], mention_rate: float | None = None) -> Iterator[Tweet]:

@@ -1,21 +1,29 @@
-"""What every row works with: the programs, a scratch folder, the tweets and the machine's facts."""
+"""What every row works with: the programs, a scratch folder, the corpora and the machine's facts."""
 
 import itertools
 import json
 import os
+import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from . import tweets
+from .corpora import Corpora
 from .process import Failed, Usage, measure
 from .tweets import Tweet
 
 ROOT = Path(__file__).resolve().parent.parent
 TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+DISTILBERT = "distilbert/distilbert-base-uncased"
+BERT = "google-bert/bert-base-uncased"
+# The program in `peers` that writes a model whose name has each prefix.
+RANDOM_WEIGHTS = {"random": "random_model", "family": "random_family"}
 # Only a bundle has this file.
 PACKED_FROM = ROOT / "COMMIT"
 
@@ -25,13 +33,27 @@ class Workbench:
     binary: Path
     examples: Path
     scratch: Path
-    pool: list[Tweet]
-    smoke: bool
-    deadline: float | None
+    # The open corpora's folder.
+    data: Path | None = None
+    # A folder for the models that rows make, which outlasts the scratch folder.
+    keep: Path | None = None
+    smoke: bool = False
+    deadline: float | None = None
     # What `peers.machine` found.
     machine: dict[str, Any] = field(default_factory=dict)
     # What went wrong without costing a whole row.
     failures: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.corpora = Corpora(self.data, ROOT / "sample/train.tsv", lenient=self.smoke, convert=self.convert)
+
+    def pool(self, corpus: str = "tweets") -> list[Tweet]:
+        return self.corpora.pool(corpus)
+
+    def convert(self, file: Path) -> Path:
+        converted = self.scratch / f"{file.parent.name}-{file.stem}.tsv"
+        self.run(self.binary, "convert", file, converted)
+        return converted
 
     def size(self, full: int, smoke: int) -> int:
         return smoke if self.smoke else full
@@ -50,8 +72,8 @@ class Workbench:
             self.failures.append(str(failure))
             return None
 
-    def python(self, module: str, *arguments: object) -> Usage:
-        return self.run(*_program(module), *arguments)
+    def python(self, module: str, *arguments: object, **variables: str) -> Usage:
+        return self.run(*_program(module), *arguments, on_gpu=False, **variables)
 
     def peer(self, module: str, *arguments: object, on_gpu: bool = False, **variables: str) -> Usage | None:
         """A peer that is absent, broken or out of time is not measured, and medspan's figures are kept."""
@@ -64,19 +86,31 @@ class Workbench:
         return "cuda" if for_gpu and self.machine["gpus"] else "cpu"
 
     def project(self, name: str, source: Iterator[Tweet], **counts: int) -> Path:
-        """A new folder with a file of tweets for each keyword."""
+        """A folder with a file of tweets for each keyword. It replaces any earlier one of that name."""
         folder = self.scratch / name
+        shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         for split, count in counts.items():
             tweets.write(folder / f"{split}.tsv", itertools.islice(source, count))
         return folder
 
-    def random_model(self, shape: str) -> Path:
-        """A model with random weights, for the tiny BERT's tokenizer."""
-        folder = self.scratch / f"random-{shape}"
+    def kept(self, name: str, make: Callable[[Path], object]) -> Path:
+        """A folder that `make` writes the first time it is asked for. It appears whole or not at all."""
+        folder = (self.keep or self.scratch) / "models" / name
         if not folder.exists():
-            self.python("random_model", shape, folder)
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as draft:
+                make(Path(draft) / folder.name)
+                (Path(draft) / folder.name).rename(folder)
         return folder
+
+    def base_model(self, name: str) -> tuple[str, str]:
+        """A model and its tokenizer, from a hub name or from `PREFIX:SHAPE`, which gives random weights."""
+        prefix, _, shape = name.rpartition(":")
+        if not prefix:
+            return name, name
+        folder = self.kept(f"{prefix}-{shape}", lambda out: self.python(RANDOM_WEIGHTS[prefix], shape, out))
+        return str(folder), TINY_BERT
 
 
 def commit() -> str:

@@ -1,7 +1,8 @@
 """The yardstick for training: the same fine-tuning job on Transformers' Trainer.
 
 Labels first subtokens, pads each batch to its longest text, uses fused AdamW (and bf16 on a GPU), and
-prints one JSON line. --tuned adds what an expert would: batches grouped by length and, on a GPU, torch.compile.
+prints one JSON line. --tuned adds what an expert would: batches grouped by length, bf16 on a processor that
+has it and, on a GPU, torch.compile. It tags one label.
 """
 
 import argparse
@@ -16,23 +17,26 @@ import transformers as hf
 
 import torch
 
-from ..tweets import Span, Tweet, read, read_by_id
-from .tags import BEGIN, INSIDE, OUTSIDE, decode
+from ..tweets import Mention, Tweet, read, read_by_id
+from .machine import cpu_precision
+from .tags import Span, decode, write_jsonl
 
 UNLABELLED = -100
+TAGS = ["O", "B-DRUG", "I-DRUG"]
+OUTSIDE, BEGIN, INSIDE = range(3)
 
 
 class Encoded(NamedTuple):
     features: dict[str, list[int]]
     # Each word's first subtoken, and its span.
     firsts: list[tuple[int, Span]]
-    gold: set[Span]
+    gold: set[Mention]
 
 
 def encode(tokenizer: Any, tweet: Tweet) -> Encoded:
     words = [match.span() for match in re.finditer(r"\w+|[^\w\s]", tweet.text)]
     tags = [
-        next((BEGIN if start <= a else INSIDE for a, b in tweet.spans if start < b and a < end), OUTSIDE)
+        next((BEGIN if start <= a else INSIDE for a, b, _ in tweet.spans if start < b and a < end), OUTSIDE)
         for start, end in words
     ]
     pieces = tokenizer([tweet.text[a:b] for a, b in words], is_split_into_words=True, truncation=True, max_length=512)
@@ -44,13 +48,16 @@ def encode(tokenizer: Any, tweet: Tweet) -> Encoded:
 
 
 class StepClock(hf.TrainerCallback):
-    """Seconds per step after the first fifth of the run, so warm-up and compilation stay out."""
+    """Seconds per step after the first quarter of the run, so warm-up and compilation stay out.
+
+    Grouping by length sorts each quarter of a short run from long to short, so any other cut would skew the lengths.
+    """
 
     def __init__(self) -> None:
         self.marks: list[tuple[int, float]] = []
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if state.global_step in (max(1, state.max_steps // 5), state.max_steps):
+        if state.global_step in (max(1, state.max_steps // 4), state.max_steps):
             if args.device.type == "cuda":
                 torch.cuda.synchronize()
             self.marks.append((state.global_step, time.perf_counter()))
@@ -60,11 +67,11 @@ class StepClock(hf.TrainerCallback):
         return (ended - began) / (last - first)
 
 
-def tag(trainer: Any, texts: list[Encoded]) -> list[list[Span]]:
+def tag(trainer: Any, texts: list[Encoded]) -> list[list[Mention]]:
     order = sorted(range(len(texts)), key=lambda at: len(texts[at].features["input_ids"]))
     trainer.args.train_sampling_strategy = "random"  # keeps predict() in the order given
     rows = dict(zip(order, trainer.predict([texts[at].features for at in order]).predictions.argmax(-1), strict=True))
-    return [decode((rows[at][first], span) for first, span in text.firsts) for at, text in enumerate(texts)]
+    return [decode((TAGS[rows[at][first]], span) for first, span in text.firsts) for at, text in enumerate(texts)]
 
 
 def strict_f1(trainer: Any, dev: list[Encoded]) -> float:
@@ -76,11 +83,7 @@ def strict_f1(trainer: Any, dev: list[Encoded]) -> float:
 
 def write_mentions(trainer: Any, tokenizer: Any, corpus: list[Path], out: Path) -> None:
     tweets = read_by_id(corpus)
-    mentions = tag(trainer, [encode(tokenizer, tweet) for tweet in tweets.values()])
-    with open(out, "w", encoding="utf-8") as file:
-        for (name, tweet), found in zip(tweets.items(), mentions, strict=True):
-            spans = [{"start": start, "end": end, "label": "DRUG"} for start, end in found]
-            file.write(json.dumps({"id": name, "text": tweet.text, "spans": spans}) + "\n")
+    write_jsonl(out, tweets, tag(trainer, [encode(tokenizer, tweet) for tweet in tweets.values()]))
 
 
 def arguments() -> argparse.Namespace:
@@ -90,7 +93,7 @@ def arguments() -> argparse.Namespace:
     cli.add_argument("--train", type=Path, nargs="+", required=True)
     cli.add_argument("--dev", type=Path, nargs="+", default=[])
     cli.add_argument("--test", type=Path, nargs="+", default=[])
-    cli.add_argument("--mentions", type=Path, help="a folder for dev.jsonl and test.jsonl, which medspan can score")
+    cli.add_argument("--mentions", type=Path, help="a folder for test.jsonl, which medspan can score")
     cli.add_argument("--batch-size", type=int, default=16)
     cli.add_argument("--learning-rate", type=float, default=5e-5)
     cli.add_argument("--epochs", type=float, default=1)
@@ -101,10 +104,10 @@ def arguments() -> argparse.Namespace:
 
 
 def main() -> None:
-    began = time.perf_counter()
     args = arguments()
     hf.set_seed(args.seed)
     gpu = args.device == "cuda"
+    precision = "bf16" if gpu else cpu_precision() if args.tuned else "fp32"
     tokenizer = hf.AutoTokenizer.from_pretrained(args.tokenizer or args.model, add_prefix_space=True)
     model = hf.AutoModelForTokenClassification.from_pretrained(args.model, num_labels=3, dtype=torch.float32)
     train = [encode(tokenizer, tweet).features for tweet in read(args.train)]
@@ -119,7 +122,7 @@ def main() -> None:
             warmup_steps=0.1,
             optim="adamw_torch_fused",
             use_cpu=not gpu,
-            bf16=gpu,
+            bf16=precision == "bf16",
             torch_compile=gpu and args.tuned,
             train_sampling_strategy="group_by_length" if args.tuned else "random",
             seed=args.seed,
@@ -133,18 +136,16 @@ def main() -> None:
         trainer = hf.Trainer(model, settings, collator, train_dataset=train, callbacks=[clock])
         trainer.train()
         result = {
+            "precision": precision,
             "train_texts_per_second": args.batch_size / clock.seconds_per_step(),
             "mean_tokens_per_text": sum(len(text["input_ids"]) for text in train) / len(train),
             "encoder_weights": model.num_parameters(exclude_embeddings=True),
         }
         if args.dev:
             result["strict_f1"] = strict_f1(trainer, [encode(tokenizer, tweet) for tweet in read(args.dev)])
-        result["seconds"] = time.perf_counter() - began
-        if args.mentions:
+        if args.test and args.mentions:
             args.mentions.mkdir(parents=True, exist_ok=True)
-            for split, corpus in (("dev", args.dev), ("test", args.test)):
-                if corpus:
-                    write_mentions(trainer, tokenizer, corpus, args.mentions / f"{split}.jsonl")
+            write_mentions(trainer, tokenizer, args.test, args.mentions / "test.jsonl")
     print(json.dumps(result))
 
 

@@ -11,7 +11,8 @@ from pathlib import Path
 import torch
 
 Product = Callable[[torch.Tensor, torch.Tensor], object]
-PACKAGES = {"torch": "PyTorch", "transformers": "Transformers", "onnxruntime": "ONNX Runtime"}
+PACKAGES = {"torch": "PyTorch", "transformers": "Transformers", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
 
 def gflops(product: Product, shape: tuple[int, int, int], device: str, dtype: torch.dtype) -> float:
@@ -27,15 +28,20 @@ def gflops(product: Product, shape: tuple[int, int, int], device: str, dtype: to
     return 2 * rows * inner * columns / min(times) / 1e9
 
 
-def cpu_gflops() -> float:
-    """`linear` goes to MKL, which on AMD's processors can be half as fast as oneDNN."""
+def cpu_precision() -> str:
+    """The fastest for training. PyTorch's own test also passes processors that only emulate bf16."""
+    return "bf16" if re.search(r"\b(avx512_|amx_)?bf16\b", Path("/proc/cpuinfo").read_text()) else "fp32"
+
+
+def cpu_gflops(dtype: torch.dtype) -> float:
+    """In fp32 `linear` goes to MKL, which on AMD's processors can be half as fast as oneDNN."""
     products: list[Product] = [torch.nn.functional.linear]
     if torch.backends.mkldnn.is_available():
         products.append(
             lambda inputs, weights: torch.ops.mkldnn._linear_pointwise(inputs, weights, None, "none", [], "")
         )
     shapes = [(512, 768, 3072), (2048, 768, 768), (2048, 1024, 2048)]
-    return max(gflops(product, shape, "cpu", torch.float32) for product in products for shape in shapes)
+    return max(gflops(product, shape, "cpu", dtype) for product in products for shape in shapes)
 
 
 def version(package: str) -> str | None:
@@ -52,20 +58,18 @@ def main() -> None:
         f"{named[1] if named else os.uname().machine}, {len(os.sched_getaffinity(0))} cores "
         f"({torch.get_num_threads()} in use), {memory:.0f} GiB"
     )
+    rates = {"cpu": {name: cpu_gflops(DTYPES[name]) for name in sorted({"fp32", cpu_precision()})}}
     facts = {
         "hardware": hardware,
         "software": ", ".join(f"{name} {version(package)}" for package, name in PACKAGES.items() if version(package)),
         "transformers": version("transformers"),
-        "fp32_cpu_gflops": cpu_gflops(),
+        "gflops": rates,
         "gpus": torch.cuda.device_count(),
     }
     if torch.cuda.is_available():
         gpu = torch.cuda.get_device_properties(0)
-        facts |= {
-            "hardware": f"{gpu.name}; {hardware}",
-            "gpu_uuid": f"GPU-{gpu.uuid}",
-            "bf16_gpu_gflops": gflops(torch.nn.functional.linear, (8192, 8192, 8192), "cuda", torch.bfloat16),
-        }
+        facts |= {"hardware": f"{gpu.name}; {hardware}", "gpu_uuid": f"GPU-{gpu.uuid}"}
+        rates["cuda"] = {"bf16": gflops(torch.nn.functional.linear, (8192, 8192, 8192), "cuda", torch.bfloat16)}
     print(json.dumps(facts))
 
 

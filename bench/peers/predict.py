@@ -1,94 +1,82 @@
-"""The yardstick for `predict`: tweets sorted by length, through Transformers or ONNX Runtime, to JSON Lines.
-
-Each engine imports only what it needs, since its start counts towards its time.
-"""
+"""The yardstick for `predict`: texts sorted by length, through one of the engines, to JSON Lines."""
 
 import argparse
 import json
-import os
-from collections.abc import Callable
+import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..tweets import Span, read
-from .tags import decode
-
-# From padded ids and their mask to each subtoken's likeliest tag.
-Tagger = Callable[[np.ndarray, np.ndarray], list[list[int]]]
+from ..tweets import Mention, read_by_id
+from .engines import ENGINES
+from .tags import OUTSIDE, Span, decode, write_jsonl
 
 
-def with_transformers(folder: Path, device: str) -> tuple[Any, Tagger]:
-    import transformers as hf
+class Tagger:
+    def __init__(self, engine: str, folder: Path, device: str) -> None:
+        self.tokenizer, self.classify = ENGINES[engine](folder, device)
+        self.tokenizer.no_padding()
+        self.tokenizer.enable_truncation(512)
+        names = json.loads((folder / "config.json").read_text())["id2label"]
+        self.names = {int(tag): name for tag, name in names.items()}
+        self.budget = 16_384 if device == "cuda" else 1024
 
-    import torch
+    def one(self, text: str) -> list[Mention]:
+        return self.batch([self.tokenizer.encode(text)])[0]
 
-    model = hf.AutoModelForTokenClassification.from_pretrained(folder).to(device).eval()
+    def all(self, texts: list[str]) -> list[list[Mention]]:
+        """Longest first, and about as many subtokens in every batch, which leaves very little padding."""
+        encodings = self.tokenizer.encode_batch(texts)
+        waiting = sorted(range(len(texts)), key=lambda text: len(encodings[text]))
+        found: dict[int, list[Mention]] = {}
+        while waiting:
+            longest = len(encodings[waiting[-1]])
+            batch = [waiting.pop() for _ in range(min(self.budget // longest, len(waiting)))]
+            found |= zip(batch, self.batch([encodings[text] for text in batch]), strict=True)
+        return [found[text] for text in range(len(texts))]
 
-    @torch.inference_mode()
-    def tag(ids: np.ndarray, mask: np.ndarray) -> list[list[int]]:
-        found = model(input_ids=torch.from_numpy(ids).to(device), attention_mask=torch.from_numpy(mask).to(device))
-        return found.logits.argmax(-1).tolist()
+    def batch(self, encodings: list[Any]) -> list[list[Mention]]:
+        ids, mask = np.zeros((2, len(encodings), max(map(len, encodings))), dtype=np.int64)
+        for row, encoding in enumerate(encodings):
+            ids[row, : len(encoding)], mask[row, : len(encoding)] = encoding.ids, 1
+        rows = self.classify({"input_ids": ids, "attention_mask": mask})
+        return [self.mentions(encoding, tags) for encoding, tags in zip(encodings, rows, strict=True)]
 
-    return hf.AutoTokenizer.from_pretrained(folder).backend_tokenizer, tag
-
-
-def with_onnx(folder: Path) -> tuple[Any, Tagger]:
-    import onnxruntime
-    import tokenizers
-
-    options = onnxruntime.SessionOptions()
-    # The other sides obey this variable. Zero is ONNX Runtime's own choice: every core.
-    options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", "0"))
-    session = onnxruntime.InferenceSession(folder / "model.onnx", options, providers=["CPUExecutionProvider"])
-
-    def tag(ids: np.ndarray, mask: np.ndarray) -> list[list[int]]:
-        return session.run(None, {"input_ids": ids, "attention_mask": mask})[0].argmax(-1).tolist()
-
-    return tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")), tag
-
-
-def mentions(encoding: Any, tags: list[int]) -> list[Span]:
-    """A word takes the tag of its first subtoken."""
-    if not any(tags[: len(encoding)]):
-        return []
-    words: dict[int, tuple[int, Span]] = {}
-    for word, tag, (start, end) in zip(encoding.word_ids, tags, encoding.offsets, strict=False):
-        if word is not None:
-            tag, (start, _) = words.get(word, (tag, (start, end)))
-            words[word] = (tag, (start, end))
-    return decode(words.values())
+    def mentions(self, encoding: Any, tags: list[int]) -> list[Mention]:
+        """A word takes the tag of its first subtoken."""
+        names = [self.names[tag] for tag in tags[: len(encoding)]]
+        if set(names) == {OUTSIDE}:
+            return []
+        words: dict[int, tuple[str, Span]] = {}
+        for word, name, (start, end) in zip(encoding.word_ids, names, encoding.offsets, strict=True):
+            if word is not None:
+                name, (start, _) = words.get(word, (name, (start, end)))
+                words[word] = (name, (start, end))
+        return decode(words.values())
 
 
 def main() -> None:
     cli = argparse.ArgumentParser(description=__doc__)
-    cli.add_argument("engine", choices=["transformers", "onnx"])
+    cli.add_argument("engine", choices=ENGINES)
     for name in ("model", "input", "output"):
         cli.add_argument(name, type=Path)
     cli.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    cli.add_argument("--one-at-a-time", action="store_true", help="and print the seconds of each, as one JSON line")
     args = cli.parse_args()
 
-    tokenizer, tag = with_onnx(args.model) if args.engine == "onnx" else with_transformers(args.model, args.device)
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(512)
-    texts = [tweet.text for tweet in read([args.input])]
-    encodings = tokenizer.encode_batch(texts)
-    # Longest first, and about as many subtokens in every batch, which leaves very little padding.
-    waiting = sorted(range(len(texts)), key=lambda text: len(encodings[text]))
-    budget = 16_384 if args.device == "cuda" else 1024
-    found: dict[int, list[Span]] = {}
-    while waiting:
-        longest = len(encodings[waiting[-1]])
-        batch = [waiting.pop() for _ in range(min(budget // longest, len(waiting)))]
-        ids, mask = np.zeros((2, len(batch), longest), dtype=np.int64)
-        for row, text in enumerate(batch):
-            ids[row, : len(encodings[text])], mask[row, : len(encodings[text])] = encodings[text].ids, 1
-        found |= {text: mentions(encodings[text], tags) for text, tags in zip(batch, tag(ids, mask), strict=True)}
-    with open(args.output, "w", encoding="utf-8") as file:
-        for number, post in enumerate(texts):
-            spans = [{"start": start, "end": end, "label": "DRUG"} for start, end in found[number]]
-            file.write(json.dumps({"id": str(number), "text": post, "spans": spans}) + "\n")
+    tagger, posts = Tagger(args.engine, args.model, args.device), read_by_id([args.input])
+    texts = [post.text for post in posts.values()]
+    if args.one_at_a_time:
+        found, latencies = [], []
+        for text in texts:
+            began = time.perf_counter()
+            found.append(tagger.one(text))
+            latencies.append(time.perf_counter() - began)
+        print(json.dumps({"latencies": latencies}))
+    else:
+        found = tagger.all(texts)
+    write_jsonl(args.output, posts, found)
 
 
 if __name__ == "__main__":

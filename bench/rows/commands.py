@@ -4,7 +4,7 @@ import shutil
 
 from .. import tweets
 from ..table import Outcome, Row
-from ..workbench import TINY_BERT, Workbench, manifest
+from ..workbench import Workbench, manifest
 
 PAPERS = {"train": 89_000, "dev": 38_000, "test": 54_000}
 MENTION_RATE = 0.0024
@@ -15,10 +15,11 @@ ENSEMBLE = '[[ensemble]]\nname = "searched"\nof = ["run"]\nmethod = "weighted"\n
 
 def time_commands(bench: Workbench, scale: int) -> dict[str, dict[str, float]]:
     counts = {split: bench.size(count, count // 200) * scale for split, count in PAPERS.items()}
-    folder = bench.project(f"commands-{scale}", tweets.draw(bench.pool, MENTION_RATE), **counts)
+    folder = bench.project(f"commands-{scale}", tweets.draw(bench.pool(), MENTION_RATE), **counts)
     # The commands never run the model, so the cheapest one fills the store.
-    model = {"model": bench.random_model("minimal"), "tokenizer": TINY_BERT}
-    path = manifest(folder, ENSEMBLE, **model, seed=[1, 2], batch_size=512, learning_rate=0.03, token_budget=8192)
+    model, tokenizer = bench.base_model("random:minimal")
+    settings = {"seed": [1, 2], "batch_size": 512, "learning_rate": 0.03, "token_budget": 8192}
+    path = manifest(folder, ENSEMBLE, model=model, tokenizer=tokenizer, **settings)
     run = ["run", path, "--device", "cpu"]
     bench.run(bench.binary, *run)
     commands = {

@@ -14,7 +14,7 @@ OVER_PEER = 2
 
 def measure(bench: Workbench) -> Outcome:
     train, dev = bench.size(3200, 48), bench.size(320, 16)
-    folder = bench.project("grid", tweets.draw(bench.pool), train=train, dev=dev)
+    folder = bench.project("grid", tweets.draw(bench.pool()), train=train, dev=dev)
     rates, seeds = [1e-4, 3e-4, 5e-4, 1e-3][: bench.size(4, 1)], [1, 2]
     path = manifest(folder, model=TINY_BERT, learning_rate=rates, seed=seeds)
     bench.run(bench.binary, "fetch", path)

@@ -22,7 +22,7 @@ def search(bench: Workbench) -> Outcome:
 
 def tokenise(bench: Workbench) -> Outcome:
     texts = bench.size(127_000, 500)
-    folder = bench.project("tokenise", tweets.draw(bench.pool), posts=texts)
+    folder = bench.project("tokenise", tweets.draw(bench.pool()), posts=texts)
     recipes = bench.run(bench.examples / "tokenise", TINY_BERT, folder / "posts.tsv").printed()
     return Outcome(
         size=f"{texts:,} tweets, BERT's uncased vocabulary",

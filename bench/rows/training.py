@@ -1,110 +1,151 @@
-"""Texts per second in training, against Transformers' Trainer, plain and tuned."""
+"""Texts per second in training, against Transformers' Trainer, or against medspan's own fp32."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from .. import tweets
-from ..table import NOT_MEASURED, Outcome, Row, verdict
-from ..workbench import TINY_BERT, Workbench, manifest, results
+from ..table import NO_SLOWER_TARGET, NOT_MEASURED, Outcome, Row, verdict
+from ..variables import KEEP_FREED_MEMORY
+from ..workbench import BERT, DISTILBERT, MINILM, TINY_BERT, Workbench, manifest, results
 
-# glibc then keeps freed blocks in the process, as medspan has it do, and does not fault them in again at every step.
-KEEP_FREED_MEMORY = {"GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=0x1000000000"}
 PEERS: dict[str, tuple[list[str], dict[str, str]]] = {"plain": ([], {}), "tuned": (["--tuned"], KEEP_FREED_MEMORY)}
+OWN_OPTIONS = {"default": [], "--cuda-graphs": ["--cuda-graphs"], "fp32": ["--set", "precision=fp32"]}
+SPEED = "train_texts_per_second"
+
+Sides = dict[str, dict[str, Any] | None]
 
 
 @dataclass
 class Training:
-    # A hub name, or on a GPU a shape of `peers.random_model`.
+    # As `Workbench.base_model` takes them.
     model: str
-    batch_size: int
     steps: int
-    over_plain: float
-    over_fastest: float
-    limits_memory: bool
+    # The least speed of medspan's default over each of these peers, or over its own `fp32`.
+    over: dict[str, float]
+    smoke_model: str = TINY_BERT
+    batch_size: int = 16
+    corpus: str = "tweets"
+    long_documents: bool = False
+    limits_memory: bool = False
+    variables: dict[str, str] = field(default_factory=dict)
     for_gpu: bool = False
 
     def row(self, name: str, job: str) -> Row:
-        target = f"{self.over_plain:g}× plain, {self.over_fastest:g}× the faster of plain and tuned"
-        return Row(name, job, target + "; no more memory" * self.limits_memory, self.measure, self.for_gpu)
+        speeds = ", ".join(
+            f"{least:g}× {side}" if side in PEERS else NO_SLOWER_TARGET for side, least in self.over.items()
+        )
+        target = speeds + "; no more memory" * self.limits_memory
+        return Row(name, f"{job}, at batch {self.batch_size}", target, self.measure, self.for_gpu)
 
     def measure(self, bench: Workbench) -> Outcome:
-        texts = self.batch_size * bench.size(self.steps, 3)
+        device, texts = bench.device(self.for_gpu), self.batch_size * bench.size(self.steps, 3)
         sides = self.train(bench, texts)
-        ours = [side for name, side in sides.items() if name not in PEERS and side]
-        peers = [side for name in PEERS if (side := sides[name])]
+        measured = {name: side for name, side in sides.items() if side}
         # The target is for medspan as it comes, whatever its options would add.
-        default = ours[0]
-        speedups = {name: default["rate"] / side["rate"] for name in PEERS if (side := sides[name])}
-        memory = "gpu_peak_mib" if bench.device(self.for_gpu) == "cuda" else "peak_mib"
-        limit = bench.machine["bf16_gpu_gflops" if memory == "gpu_peak_mib" else "fp32_cpu_gflops"]
-        for side in ours + peers if peers else []:
-            gflop_per_text = 6 * peers[0]["encoder_weights"] * peers[0]["mean_tokens_per_text"] / 1e9
-            side["share_of_matmul_rate"] = side["rate"] * gflop_per_text / limit
+        default = measured["default"]
+        peers = [side for name, side in measured.items() if name in PEERS]
+        speedups = {name: default["rate"] / measured[name]["rate"] for name in self.over if name in measured}
+        memory = "gpu_peak_mib" if device == "cuda" else "peak_mib"
+        used = {side["precision"] for side in measured.values()} if peers else set()
+        rates = {precision: rate for precision, rate in bench.machine["gflops"][device].items() if precision in used}
+        for side in measured.values():
+            if side["precision"] in rates:
+                gflop_per_text = 6 * peers[0]["encoder_weights"] * peers[0]["mean_tokens_per_text"] / 1e9
+                side["share_of_matmul_rate"] = side["rate"] * gflop_per_text / rates[side["precision"]]
 
         def cell(name: str) -> str:
             if not (side := sides[name]):
                 return f"{name}: {NOT_MEASURED}"
-            parts = [f"{name}: {side['rate']:,.1f} texts/s" + (f" ({speedups[name]:.2f}×)" if name in PEERS else "")]
+            speedup = f" ({speedups[name]:.2f}×)" if name in speedups else ""
+            parts = [f"{name}: {side['rate']:,.1f} texts/s{speedup} in {side['precision']}"]
             parts += [f"{side[memory]:,.0f} MiB"] if memory in side else []
-            parts += [f"{side['share_of_matmul_rate']:.0%} of the matrix rate"] if peers else []
+            parts += [f"{share:.0%} of the matrix rate"] if (share := side.get("share_of_matmul_rate")) else []
             return ", ".join(parts)
 
-        wanted = {"plain": max(self.over_plain, self.over_fastest), "tuned": self.over_fastest}
-        conditions = [speedups[name] >= wanted[name] if name in speedups else None for name in PEERS]
+        conditions = [speedups[name] >= least if name in speedups else None for name, least in self.over.items()]
         if self.limits_memory:
             conditions += [default[memory] <= p[memory] if memory in default and memory in p else None for p in peers]
-        length = f" of {peers[0]['mean_tokens_per_text']:.1f} subtokens" if peers else ""
+        size = f"{texts:,} texts" + (f" of {peers[0]['mean_tokens_per_text']:.1f} subtokens" if peers else "")
+        size += "".join(f"; the {precision} matrix rate is {rate:,.0f} GFLOP/s" for precision, rate in rates.items())
         return Outcome(
-            size=f"{texts:,} tweets{length}; the matrix rate is {limit:,.0f} GFLOP/s",
+            size=size,
             medspan=[cell(name) for name in sides if name not in PEERS],
-            peers=[cell(name) for name in PEERS],
+            peers=[cell(name) for name in sides if name in PEERS],
             met=verdict(conditions),
-            figures={"texts": texts, "matmul_gflops": limit, "speedups": speedups, **sides},
+            figures={"texts": texts, "matmul_gflops": rates, "speedups": speedups, **sides},
         )
 
-    def train(self, bench: Workbench, texts: int) -> dict[str, dict[str, Any] | None]:
+    def project(self, bench: Workbench, texts: int) -> Path:
+        source = tweets.draw(bench.pool(self.corpus))
+        # A document takes about twenty sentences.
+        count = texts * 32 if self.long_documents else texts
+        folder = bench.project("train", source, train=count, dev=self.batch_size)
+        if self.long_documents:
+            # The tiny BERT has BERT base's vocabulary.
+            bench.python("documents", TINY_BERT, folder / "train.tsv", folder / "train.tsv", texts)
+        return folder
+
+    def train(self, bench: Workbench, texts: int) -> Sides:
         """Each side's figures, medspan's first."""
-        device = bench.device(self.for_gpu)
-        name = self.model.rpartition("/")[2]
-        folder = bench.project(f"train-{name}", tweets.draw(bench.pool), train=texts, dev=self.batch_size)
-        if self.for_gpu:
-            model, tokenizer = str(bench.random_model(f"small-{name}" if bench.smoke else name)), TINY_BERT
-        else:
-            model = tokenizer = TINY_BERT if bench.smoke else self.model
+        device, folder = bench.device(self.for_gpu), self.project(bench, texts)
+        model, tokenizer = bench.base_model(self.smoke_model if bench.smoke else self.model)
         # medspan's clock includes CUDA's start, which would be much of so short an epoch.
-        settings = {"precision": "bf16", "epochs": 2} if self.for_gpu else {"precision": "fp32"}
+        settings = {"precision": "bf16", "epochs": 2} if self.for_gpu else {}
         path = manifest(folder, "", model=model, tokenizer=tokenizer, batch_size=self.batch_size, **settings)
         bench.run(bench.binary, "fetch", path)
 
-        sides: dict[str, dict[str, Any] | None] = {}
-        for side, flags in {"default": [], **({"--cuda-graphs": ["--cuda-graphs"]} if self.for_gpu else {})}.items():
-            command = [bench.binary, "run", path, "--device", device, *flags]
-            usage = (bench.attempt if flags else bench.run)(*command, on_gpu=device == "cuda")
-            rate = results(path)["runs"][0]["train_texts_per_second"]
-            sides[side] = {"rate": rate, **usage.figures()} if usage else None
-            shutil.rmtree(folder / "store", ignore_errors=True)
+        sides: Sides = {}
         job = [model, "--tokenizer", tokenizer, "--train", folder / "train.tsv", "--batch-size", self.batch_size]
-        for side, (flags, variables) in PEERS.items():
-            usage = bench.peer("hf_tagger", *job, "--device", device, *flags, on_gpu=device == "cuda", **variables)
-            printed = usage.printed() if usage else {}
-            sides[side] = (
-                {"rate": printed.pop("train_texts_per_second"), **printed, **usage.figures()} if usage else None
-            )
+        for side in ["default", *["--cuda-graphs"] * self.for_gpu, *self.over]:
+            if side in PEERS:
+                flags, variables = PEERS[side]
+                usage = bench.peer("hf_tagger", *job, "--device", device, *flags, on_gpu=device == "cuda", **variables)
+                found = usage.printed() if usage else {}
+            else:
+                command = [bench.binary, "run", path, "--device", device, *OWN_OPTIONS[side]]
+                start = bench.run if side == "default" else bench.attempt
+                usage = start(*command, on_gpu=device == "cuda", **self.variables)
+                run = results(path)["runs"][0] if usage else {}
+                found = run and {SPEED: run[SPEED], "precision": run["settings"]["precision"]}
+                shutil.rmtree(folder / "store", ignore_errors=True)
+            sides[side] = {"rate": found.pop(SPEED), **found, **usage.figures()} if usage else None
         return sides
 
 
-ROWS = [
-    Training("distilbert", 16, 1200, over_plain=4, over_fastest=2, limits_memory=True, for_gpu=True).row(
-        "gpu-train-distilbert", "GPU training, bf16, DistilBERT's shape at batch 16"
-    ),
-    Training("megatron", 64, 300, over_plain=4, over_fastest=2, limits_memory=True, for_gpu=True).row(
-        "gpu-train-345m", "GPU training, bf16, Megatron-BERT's 345M shape at batch 64"
-    ),
-    Training("distilbert/distilbert-base-uncased", 16, 50, over_plain=3.5, over_fastest=1.4, limits_memory=True).row(
-        "train-distilbert", "CPU training, DistilBERT at batch 16"
-    ),
-    Training(
-        "sentence-transformers/all-MiniLM-L6-v2", 16, 50, over_plain=4.5, over_fastest=1.6, limits_memory=False
-    ).row("train-minilm", "CPU training, MiniLM-L6 at batch 16"),
+def on_gpu(shape: str, steps: int, batch_size: int) -> Training:
+    over = {"plain": 4.0, "tuned": 2.0}
+    return Training(
+        f"random:{shape}", steps, over, f"random:small-{shape}", batch_size, limits_memory=True, for_gpu=True
+    )
+
+
+GPU_ROWS = [
+    on_gpu("distilbert", 1200, 16).row("gpu-train-distilbert", "GPU training, bf16, DistilBERT's shape"),
+    on_gpu("megatron", 300, 64).row("gpu-train-345m", "GPU training, bf16, Megatron-BERT's 345M shape"),
 ]
+BERT_ROWS = [
+    Training(DISTILBERT, 80, {"tuned": 1.7}, limits_memory=True).row(
+        "train-distilbert", "CPU training, DistilBERT on tweets"
+    ),
+    Training(MINILM, 160, {"tuned": 2}, limits_memory=True).row("train-minilm", "CPU training, MiniLM-L6 on tweets"),
+    Training(BERT, 36, {"tuned": 1.4}, corpus="ncbi-disease").row(
+        "train-bert-ncbi", "CPU training, BERT base on `ncbi-disease` sentences"
+    ),
+    Training(BERT, 8, {"tuned": 1.4}, batch_size=4, corpus="ncbi-disease", long_documents=True).row(
+        "train-bert-long", "CPU training, BERT base on documents of 512 subtokens"
+    ),
+]
+FAMILY_ROWS = [
+    Training("answerdotai/ModernBERT-base", 28, {"tuned": 1.4}, "family:small-modernbert").row(
+        "train-modernbert", "CPU training, ModernBERT base on tweets"
+    ),
+    Training("family:deberta", 20, {"tuned": 1.4}, "family:small-deberta").row(
+        "train-deberta", "CPU training, DeBERTa-v3 base's shape on tweets"
+    ),
+    Training("family:electra", 36, {"tuned": 1.4}, "family:small-electra").row(
+        "train-electra", "CPU training, ELECTRA base's shape on tweets"
+    ),
+]
+ROWS = [*GPU_ROWS, *BERT_ROWS]
