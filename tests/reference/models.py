@@ -4,12 +4,13 @@ Each folder holds the model, its tokenizer and reference.safetensors: one batch,
 losses and final logits of ten optimiser steps on it, all with dropout off. gradients/ and trained/
 are models too, whose weights are the first step's unclipped gradients and the result of the ten steps.
 
-Usage: python tests/reference/models.py
+Usage: python tests/reference/models.py [FAMILY...]
 """
 
 import copy
 import shutil
 import string
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,36 @@ CONFIGS: dict[str, dict[str, Any]] = {
     "roberta": ROBERTA_SIZES,
     "xlm-roberta": ROBERTA_SIZES | {"hidden_act": "relu"},
     "megatron-bert": BERT_SIZES | {"hidden_act": "gelu_new", "layer_norm_eps": 1e-5},
+    "electra": BERT_SIZES | {"embedding_size": 8, "classifier_dropout": 0.2},
+    # The longer texts exceed the window. Layer 1 is local, between two global ones with another theta.
+    "modernbert": {
+        "hidden_size": 16,
+        "num_hidden_layers": 3,
+        "num_attention_heads": 2,
+        "intermediate_size": 12,
+        "max_position_embeddings": 64,
+        "local_attention": 8,
+        "layer_types": ["full_attention", "sliding_attention", "full_attention"],
+        "global_rope_theta": 500.0,
+        "local_rope_theta": 20.0,
+        "classifier_activation": "gelu_new",
+        "embedding_dropout": 0.15,
+        "attention_dropout": 0.05,
+        "mlp_dropout": 0.1,
+        "classifier_dropout": 0.2,
+        **{f"{name}_token_id": index for name, index in {"bos": 0, "cls": 0, "pad": 1, "eos": 2, "sep": 2}.items()},
+    },
+    # Distances over 4 share buckets, and the longest text has some that are beyond the last bucket.
+    "deberta-v2": BERT_SIZES
+    | {
+        "relative_attention": True,
+        "position_buckets": 8,
+        "max_relative_positions": 24,
+        "norm_rel_ebd": "layer_norm",
+        "share_att_key": True,
+        "pos_att_type": "p2c|c2p",
+        "position_biased_input": False,
+    },
 }
 
 
@@ -78,18 +109,19 @@ def byte_level() -> Any:
     return transformers.RobertaTokenizer(vocab=numbered(pieces), merges=merges)
 
 
-def unigram() -> Any:
+def unigram(kind: Any, before: list[str], after: list[str]) -> Any:
     scores = {"▁": -4, **dict.fromkeys(PRINTABLE, -8), **dict.fromkeys(ENDINGS, -7)}
     scores.update({"▁" + word: -6 for word in [*WORDS, *string.ascii_lowercase]})
-    pieces = [("<s>", 0), ("<pad>", 0), ("</s>", 0), ("<unk>", 0), *scores.items(), ("<mask>", 0)]
-    return transformers.XLMRobertaTokenizer(vocab=[(piece, float(score)) for piece, score in pieces])
+    return kind(vocab=[(piece, float(scores.get(piece, 0))) for piece in [*before, *scores, *after]])
 
 
 def tokenizer_of(family: str) -> Any:
-    if family == "roberta":
+    if family in ("roberta", "modernbert"):
         return byte_level()
     if family == "xlm-roberta":
-        return unigram()
+        return unigram(transformers.XLMRobertaTokenizer, ["<s>", "<pad>", "</s>", "<unk>"], ["<mask>"])
+    if family == "deberta-v2":
+        return unigram(transformers.DebertaV2Tokenizer, ["[PAD]", "[CLS]", "[SEP]", "[UNK]"], ["[MASK]"])
     if family == "distilbert":
         return word_piece(transformers.DistilBertTokenizer, lower_case=True)
     return word_piece(transformers.BertTokenizer, lower_case=family != "bert")
@@ -156,6 +188,8 @@ def train(model: Any, folder: Path) -> dict[str, torch.Tensor]:
 def main() -> None:
     transformers.logging.disable_progress_bar()
     for seed, family in enumerate(CONFIGS):
+        if sys.argv[1:] and family not in sys.argv[1:]:
+            continue
         torch.manual_seed(seed)
         folder = FIXTURES / family
         shutil.rmtree(folder, ignore_errors=True)
