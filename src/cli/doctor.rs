@@ -33,8 +33,11 @@ impl Doctor {
                     "not in this libtorch".to_owned()
                 };
                 let mpi = match world.size() {
-                    _ if !cfg!(feature = "mpi") => "not in this build".to_owned(),
-                    1 => "linked; `mpirun -np 2 medspan doctor` checks it".to_owned(),
+                    1 => {
+                        let kind =
+                            if cfg!(feature = "mpi") { "linked" } else { "Open MPI is loaded if needed" };
+                        format!("{kind}; `mpirun -np 2 medspan doctor` checks it")
+                    }
                     ranks => format!("{ranks} ranks"),
                 };
                 writeln!(out, "medspan  {}\nCUDA     {cuda}", env!("CARGO_PKG_VERSION"))?;

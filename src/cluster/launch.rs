@@ -6,7 +6,8 @@ use std::panic::{self, AssertUnwindSafe};
 use anyhow::Result;
 
 use super::group::{Group, GroupError, host};
-use super::link::Session;
+use super::link::Link;
+use super::mpi::{OTHER_MPI_HELP, Session};
 use crate::diagnostic::Diagnostic;
 
 /// Where launchers put the number of ranks. `mpirun` inside a Slurm job inherits Slurm's, so its own come first.
@@ -56,7 +57,7 @@ pub fn launch<T>(job: impl FnOnce(&Group) -> Result<T>) -> Result<T> {
         return job(&Group::alone());
     }
     let session = Session::start()?;
-    let world = Group::world(session.world());
+    let world = Group::world(Link(session.world()));
     SESSION.set(Some(session));
     let result = run(world, announced, job);
     SESSION.set(None);
@@ -79,8 +80,7 @@ fn run<T>(
     if let Some((variable, size)) = announced.filter(|(_, size)| *size != world.size()) {
         let message =
             format!("the launcher started {size} ranks ({variable}), but MPI connects {}", world.size());
-        let help = "use the mpirun of the MPI that medspan was built with, or `srun --mpi=pmix`";
-        return Err(Diagnostic::new(message).help(help).into());
+        return Err(Diagnostic::new(message).help(OTHER_MPI_HELP).into());
     }
     let cause = match panic::catch_unwind(AssertUnwindSafe(|| job(&world))) {
         Ok(Ok(value)) => return Ok(value),

@@ -9,8 +9,8 @@ mod group;
 mod heartbeat;
 mod interrupt;
 mod launch;
-#[cfg_attr(not(feature = "mpi"), path = "no_link.rs")]
 mod link;
+mod mpi;
 mod place;
 mod shards;
 mod watchdog;

@@ -156,8 +156,10 @@ fn idle_notice(everyone: &[Rank], launcher: Option<Launcher>) -> Option<String> 
     let hosts = everyone.iter().map(|rank| &rank.host).unique();
     let hosts =
         hosts.map(|host| everyone.iter().filter(|rank| &rank.host == host).collect_vec()).collect_vec();
-    // The other arguments may quote a post.
-    let command = format!("medspan {} ...", std::env::args_os().nth(1).unwrap_or_default().display());
+    // The other arguments may quote a post. Under Python, the interpreter's own come first.
+    let subcommand =
+        std::env::args_os().find(|word| ["run", "predict", "doctor"].iter().any(|name| word == name));
+    let command = format!("medspan {} ...", subcommand.unwrap_or_default().display());
     let mpirun = |ranks: usize| format!("`mpirun -np {ranks} --bind-to none {command}`");
     if let Some(host) = hosts.iter().find(|host| host[0].gpus > host.len()) {
         let (used, Rank { host: name, gpus, .. }) = (host.len(), host[0]);
@@ -165,10 +167,7 @@ fn idle_notice(everyone: &[Rank], launcher: Option<Launcher>) -> Option<String> 
             Some(Launcher::Srun) => format!("`srun --mpi=pmix --ntasks-per-node={gpus} {command}`"),
             _ => mpirun(hosts.iter().map(|host| host[0].gpus.max(host.len())).sum()),
         };
-        let build = if cfg!(feature = "mpi") { "" } else { "build with MPI and " };
-        return Some(format!(
-            "using {used} of {gpus} GPUs on {name}; to use all, {build}launch with {launch}"
-        ));
+        return Some(format!("using {used} of {gpus} GPUs on {name}; to use all, launch with {launch}"));
     }
     hosts.iter().filter(|host| host[0].gpus == 0).find_map(|host| {
         let (used, cores) = Cores::idle(&host.iter().map(|rank| &rank.cores).collect_vec())?;
