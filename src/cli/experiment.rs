@@ -6,8 +6,10 @@ use anyhow::Result;
 
 use crate::atomic::resolved;
 use crate::coordinator::{self, Inputs};
+use crate::ensemble::Ensemble;
 use crate::manifest::{Manifest, Overrides};
-use crate::store::{Plan, Store};
+use crate::selection::Selector;
+use crate::store::{Plan, PlannedRun, Store};
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct ExperimentArgs {
@@ -65,6 +67,15 @@ pub struct Stored {
     pub store: Store,
     pub plan: Plan,
     pub inputs: Inputs,
+}
+
+impl Stored {
+    /// The folders of the runs behind the run, ensemble or cascade `name`, as `Model::of_runs` takes them.
+    pub fn runs(&self, name: &str) -> Result<Ensemble<(String, String)>> {
+        let folder =
+            |run: &&PlannedRun| Ok((self.store.model(&run.id)?.display().to_string(), String::new()));
+        Selector::new(&self.store, &self.plan)?.named(name)?.try_map(folder)
+    }
 }
 
 impl Opened {

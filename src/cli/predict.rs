@@ -11,7 +11,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::display::Display;
-use super::experiment::{ManifestOptions, Stored};
+use super::experiment::ManifestOptions;
 use super::reading::Reading;
 use super::tagging::{Tagged, own_words};
 use crate::atomic;
@@ -20,8 +20,6 @@ use crate::corpus::{self, CharSpan, Document, Format, Mention, Posts, Survey};
 use crate::diagnostic::Diagnostic;
 use crate::predict::Model;
 use crate::report::time;
-use crate::selection::Selector;
-use crate::store::PlannedRun;
 
 #[derive(clap::Args)]
 pub struct Predict {
@@ -97,9 +95,7 @@ impl Predict {
 
     fn load(&self, device: tch::Device) -> Result<Model> {
         let Some(manifest) = &self.manifest else { return Model::load_on(&self.model, device) };
-        let Stored { store, plan, .. } = self.options.open(manifest)?.stored()?;
-        let folder = |run: &&PlannedRun| Ok((store.model(&run.id)?.display().to_string(), String::new()));
-        Model::of_runs(&Selector::new(&store, &plan)?.named(&self.model)?.try_map(folder)?, device)
+        Model::of_runs(&self.options.open(manifest)?.stored()?.runs(&self.model)?, device)
     }
 
     fn write(&self, model: &Model, world: &Group, Input { posts, survey, format }: Input) -> Result<()> {

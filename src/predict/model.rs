@@ -31,7 +31,7 @@ pub enum Device {
 }
 
 impl Device {
-    fn resolve(self) -> Result<tch::Device> {
+    pub(crate) fn resolve(self) -> Result<tch::Device> {
         let index = match self {
             Self::Cuda(index) => index,
             Self::Auto if Cuda::is_available() => 0,
