@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 use itertools::{Itertools, iproduct};
 
-use super::formats;
+use super::records::{self, Record};
 use super::table::{Cell, DASH, Scale, Table};
 use super::wording::*;
 use crate::diagnostic::MOST_SHOWN;
@@ -16,6 +16,7 @@ use crate::selection::Stage;
 
 pub const DIGITS: usize = Scale::USUAL.digits;
 const OFFICIAL: [Matching; 2] = [Matching::Strict, Matching::Overlap];
+const RECORD_LABELS: [&str; 4] = ["name", "kind", "flag", "scored_on"];
 
 /// One system's scores on one set of texts.
 struct Line<'a> {
@@ -197,28 +198,17 @@ pub fn breakdowns(results: &Results) -> Vec<Table> {
     with_rows([types, one_to_one])
 }
 
-/// Every score unrounded, one row for each system, set of texts and type. An empty type means all.
+/// Every score unrounded, one record for each system, set of texts and type. An empty type means all.
+pub fn records(results: &Results) -> Vec<Record> {
+    let of = |line: &Line| {
+        let labels = [line.name, line.kind, line.flag.unwrap_or_default(), line.scored_on];
+        records::by_type(&RECORD_LABELS.into_iter().zip(labels).collect_vec(), line.scores)
+    };
+    lines(results).iter().flat_map(of).collect()
+}
+
 pub fn csv(results: &Results) -> Result<Vec<u8>> {
-    let figures = iproduct!(Matching::ALL, ["precision", "recall", "f1", "f1_low", "f1_high"]);
-    let figures = figures.map(|((name, _), figure)| format!("{name}_{figure}"));
-    let mut rows = vec![
-        ["name", "kind", "flag", "scored_on", "type"].map(String::from).into_iter().chain(figures).collect(),
-    ];
-    for line in lines(results) {
-        let types =
-            line.scores.iter().flat_map(|scores| &scores.types).map(|(label, of)| (&**label, Some(of)));
-        for (label, scores) in [("", line.scores)].into_iter().chain(types) {
-            let labels = [line.name, line.kind, line.flag.unwrap_or_default(), line.scored_on, label];
-            let figures = Matching::ALL.into_iter().flat_map(|(_, matching)| {
-                let Some(score) = scores.map(|scores| matching.of(scores)) else { return [None; 5] };
-                let [low, high] = score.f1_interval.map_or([None; 2], |ends| ends.map(Some));
-                [Some(score.precision), Some(score.recall), Some(score.f1), low, high]
-            });
-            let figures = figures.map(|figure| figure.map_or(String::new(), |figure| figure.to_string()));
-            rows.push(labels.map(String::from).into_iter().chain(figures).collect());
-        }
-    }
-    formats::csv_of(rows)
+    records::csv(&RECORD_LABELS, &records(results))
 }
 
 pub fn table(caption: &str, labels: &[&str], matchings: &[Matching]) -> Table {

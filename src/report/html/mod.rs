@@ -7,6 +7,7 @@ mod curves;
 mod error_page;
 mod grid;
 mod learning_curve;
+mod marked;
 mod page;
 mod provenance;
 mod scatter;
@@ -25,6 +26,7 @@ use crate::manifest::ScoredOn;
 use crate::selection::Stage;
 use crate::store::Plan;
 pub use error_page::error_page;
+pub use marked::marked_texts;
 
 /// A sweep's runs, in the order of its grid.
 type Sweep<'a> = &'a [RunResult];
