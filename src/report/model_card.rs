@@ -8,7 +8,8 @@ use crate::evaluation::{Results, ScreenResult};
 use crate::manifest::Method;
 use crate::text::{Cleaning, Decoding, Splitting, WordRules};
 
-const USE: &str = "```sh\nmedspan predict THIS_FOLDER posts.csv -o mentions.jsonl\n```\n";
+const USE: &str = "```sh\nmedspan predict THIS_FOLDER posts.csv -o mentions.jsonl\n```\n\n\
+    In Python, that is `medspan.load(\"THIS_FOLDER\").predict(texts)`.\n";
 
 /// The card of the run or ensemble `name`, from results that have no other.
 pub fn model_card(results: &Results, name: &str) -> String {
@@ -108,6 +109,10 @@ for word in words:
     print(word, model.config.id2label[logits[first].argmax().item()])
     first += len(tokenizer.tokenize(word))
 ```
+
+For Transformers' pipeline, write `pipeline(\"token-classification\", \"THIS_FOLDER\", aggregation_strategy=\"first\")`. \
+It then agrees with medspan wherever it splits words as above. Do not use `\"simple\"`: that also reads a word's \
+later subtokens, which were never trained, and cuts mentions into pieces. `\"first\"` needs a fast tokenizer, which BERTweet's is not.
 ",
         cleaning.into_iter().chain([splitting]).join(" ")
     )
