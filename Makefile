@@ -1,4 +1,4 @@
-# `make MPI=no` builds without MPI, for one GPU or one CPU process.
+# `make MPI=no` builds without MPI's headers or library.
 MPI ?= yes
 # The open corpora, as results/README.md lays them out.
 DATA ?= data
@@ -50,7 +50,18 @@ check-exports: build
 	@scripts/setup.sh peers
 	$(PYTHON_BIN)/python tests/reference/exports.py $(MEDSPAN)
 
-# `cargo install` from a packaged crate and from a Git URL.
+# Writes dist/medspan-*.whl, which needs no MPI to build.
+.PHONY: wheel test-wheel
+wheel:
+	@scripts/setup.sh no-mpi wheel
+	rm -f dist/medspan-*.whl
+	MATURIN_NO_MISSING_BUILD_BACKEND_WARNING=1 $(PYTHON_BIN)/maturin build --release --out dist
+
+test-wheel: wheel
+	@scripts/setup.sh mpirun uv
+	tests/install/wheel.sh dist/medspan-*.whl
+
+# `cargo install` from a packaged crate and from a Git URL, and `pip install` from the latter.
 .PHONY: test-install test-bare
 test-install: build
 	@scripts/setup.sh git
@@ -74,12 +85,12 @@ kills: launcher
 
 lint: setup
 	@scripts/setup.sh lint peers
-	cargo fmt --check
+	cargo fmt --all --check
 	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
-	cargo clippy --release --locked --no-default-features --all-targets -- -D warnings
+	cargo clippy --release --locked --workspace --no-default-features --all-targets -- -D warnings
 	shellcheck -x .ci/run $$(git ls-files '*.sh' '*.sbatch')
 	$(PYTHON_BIN)/ruff check
-	$(PYTHON_BIN)/mypy $$(git ls-files '*.py')
+	$(PYTHON_BIN)/mypy $$(git ls-files '*.py' '*.pyi')
 
 results: launcher build
 	scripts/results.sh "$(DATA)" $(TWO_RANKS)

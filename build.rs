@@ -30,26 +30,40 @@ fn main() {
 
     let mut shim = cc::Build::new();
     shim.cpp(true).std("c++17").opt_level(1).flag("-fopenmp").flag("-isystem").flag(root.join("include"));
-    shim.file("src/torch/shim/ops.cpp").file("src/torch/shim/cuda.cpp");
     let cuda = lib.join("libtorch_cuda.so").exists();
+    let mut cuda_shim = shim.clone();
     if cuda {
-        shim.define("MEDSPAN_CUDA", None);
+        cuda_shim.define("MEDSPAN_CUDA", None);
         for folder in cuda_headers(root) {
-            shim.flag("-isystem").flag(folder);
+            cuda_shim.flag("-isystem").flag(folder);
         }
     }
-    shim.compile("medspan_shim");
+    let cuda_objects = cuda_shim.file("src/torch/shim/cuda.cpp").compile_intermediates();
+    if cfg!(feature = "weak-cuda") {
+        cuda_objects.iter().for_each(|object| weaken(object));
+    }
+    shim.file("src/torch/shim/ops.cpp").file("src/torch/shim/guest.cpp");
+    shim.objects(cuda_objects).compile("medspan_shim");
 
-    // The bindings call into these, which is what stops the linker from dropping them.
+    // The bindings call into these, which is what stops the linker from dropping them, unless the calls are weak.
     if cuda {
         println!("cargo::rustc-link-lib=torch_cuda");
         println!("cargo::rustc-link-lib=c10_cuda");
     }
-    println!("cargo::rustc-env=MEDSPAN_HAS_CUDA={cuda}");
     println!("cargo::rustc-env=MEDSPAN_LIBTORCH={}", root.display());
     println!("cargo::rustc-link-lib=gomp");
     println!("cargo::rustc-link-arg=-Wl,-rpath,{}", lib.display());
     println!("cargo::metadata=libtorch_lib={}", lib.display());
+}
+
+/// Makes all that `object` calls in libtorch optional, so that the result loads without libtorch's CUDA half.
+fn weaken(object: &Path) {
+    // These match the mangled names in the namespaces `at` and `c10`.
+    let symbols =
+        ["--wildcard", "--weaken-symbol=_Z*N2at*", "--weaken-symbol=_Z*NK2at*", "--weaken-symbol=_Z*3c10*"];
+    if !Command::new("objcopy").args(symbols).arg(object).status().is_ok_and(|status| status.success()) {
+        fail("medspan's wheel needs `objcopy`, from binutils, which is missing or failed.");
+    }
 }
 
 /// MPI's runtime package has an `mpicc` too, but no header.

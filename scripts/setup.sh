@@ -10,6 +10,8 @@
 #   test    kill, pgrep and LaTeX
 #   cluster Slurm and the network tools, for `make test-cluster`
 #   git     Git, for `make test-install`
+#   wheel   maturin, for `make wheel`
+#   uv      uv, for `make test-wheel`
 #   bare    Git and debootstrap, for `make test-bare`
 #   lint    rustfmt, clippy, shellcheck, ruff and mypy
 #
@@ -165,6 +167,8 @@ for purpose in "$@"; do
       need Slurm "slurmctld slurmd slurm-client munge" has slurmctld slurmd sbatch munged
       ;;
     git) need Git git has git ;;
+    wheel) python_packages 'maturin>=1.9.4,<2' ;;
+    uv) python_packages 'uv>=0.11' ;;
     bare) rust; need "Git and debootstrap" "git debootstrap" has git debootstrap ;;
     lint)
       { cargo fmt --version && cargo clippy --version; } &>/dev/null ||

@@ -56,6 +56,8 @@ mod diagnostic;
 pub mod digest;
 mod doctor;
 #[doc(hidden)]
+pub mod embed;
+#[doc(hidden)]
 pub mod ensemble;
 #[doc(hidden)]
 pub mod evaluation;

@@ -8,6 +8,5 @@ mod startup;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() {
-    // An ordinary exit would spend a tenth of a second on unregistering libtorch's operators.
-    signal_hook::low_level::exit(medspan::cli::main().into())
+    medspan::cli::main(std::env::args_os())
 }

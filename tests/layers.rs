@@ -19,7 +19,7 @@ fn imports_point_downward() {
     let page = fs::read_to_string(common::repository("docs/architecture.md")).unwrap();
     let layers: Vec<&str> = page
         .lines()
-        .skip_while(|line| !line.starts_with("| `cli`"))
+        .skip_while(|line| !line.starts_with("| `embed`"))
         .map_while(|row| row.split('|').nth(1))
         .collect();
     let depth = |module: &str| {

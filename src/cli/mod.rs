@@ -10,18 +10,19 @@ mod export;
 mod fetch;
 mod init;
 mod inspect;
-mod labels;
+pub(crate) mod labels;
 mod log;
 mod plan;
 mod predict;
 mod prune;
-mod reading;
+pub(crate) mod reading;
 mod report;
 mod run;
-mod score;
+pub(crate) mod score;
 mod status;
 mod tagging;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 
 use anyhow::Result;
@@ -98,11 +99,11 @@ impl Command {
     }
 }
 
-/// Runs the command that the process was given, and returns its exit status.
-pub fn main() -> u8 {
-    let command = Command::parse();
+/// Runs the command in `arguments`, of which the first names the program, and ends the process.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ! {
+    let command = Command::parse_from(arguments);
     log::start();
-    match command.run().and_then(|status| Ok(io::stdout().flush().map(|()| status)?)) {
+    let status = match command.run().and_then(|status| Ok(io::stdout().flush().map(|()| status)?)) {
         Ok(status) => status,
         Err(error) if is_closed_pipe(&error) => 0,
         Err(error) if error.is::<Reported>() => 1,
@@ -110,7 +111,9 @@ pub fn main() -> u8 {
             eprintln!("error: {error:#}");
             1
         }
-    }
+    };
+    // An ordinary exit would spend a tenth of a second on unregistering libtorch's operators.
+    signal_hook::low_level::exit(status.into())
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {

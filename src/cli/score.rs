@@ -1,6 +1,7 @@
 //! `medspan score`: a file of predictions against a file of gold mentions.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -40,7 +41,7 @@ impl Score {
 }
 
 /// A manifest's default, so that a submission file gets the intervals of its row in the tables.
-pub(super) fn seed() -> u64 {
+pub(crate) fn seed() -> u64 {
     Recipe::Default.settings().seed
 }
 
@@ -50,11 +51,11 @@ pub(super) fn print<T: Serialize>(json: bool, value: &T, table: impl FnOnce(&T) 
 }
 
 /// Labelled texts, against which prediction files are read.
-pub(super) struct GoldFile<'a> {
+pub(crate) struct GoldFile<'a> {
     path: &'a Path,
     options: ReadOptions,
     labels: LabelMap,
-    documents: Vec<Document>,
+    pub documents: Vec<Document>,
 }
 
 impl<'a> GoldFile<'a> {
@@ -74,20 +75,28 @@ impl<'a> GoldFile<'a> {
     /// The mentions that the file at `path` gives each of these texts.
     pub fn predictions(&self, path: &Path) -> Result<Vec<Vec<Mention>>> {
         let predicted = self.labels.applied_to(corpus::read(&[path.to_owned()], &self.options)?).documents;
-        let (wanted, found) = (labels(&self.documents), labels(&predicted));
-        if found.is_empty() {
-            tracing::warn!("{} has no mentions", path.display());
-        } else if !wanted.is_empty() && wanted.is_disjoint(&found) {
-            let [wanted, found] = [wanted, found].map(|labels| labels.iter().take(5).join(", "));
-            tracing::warn!(
-                "nothing can match: the gold labels are {wanted}, and {} has {found}",
-                path.display()
-            );
-        }
+        let (gold, found) = (mentions(&self.documents), mentions(&predicted));
+        warn_if_nothing_can_match(gold, found, path.display());
         Ok(score::align(&self.documents, predicted, [self.path, path])?)
     }
 }
 
-fn labels(documents: &[Document]) -> BTreeSet<&str> {
-    documents.iter().flat_map(|document| &document.mentions).map(|mention| &*mention.label).collect()
+fn mentions(documents: &[Document]) -> impl Iterator<Item = &Mention> {
+    documents.iter().flat_map(|document| &document.mentions)
+}
+
+/// `source` names where the `predicted` mentions came from.
+pub(crate) fn warn_if_nothing_can_match<'a>(
+    gold: impl Iterator<Item = &'a Mention>,
+    predicted: impl Iterator<Item = &'a Mention>,
+    source: impl Display,
+) {
+    let wanted: BTreeSet<&str> = gold.map(|mention| &*mention.label).collect();
+    let found: BTreeSet<&str> = predicted.map(|mention| &*mention.label).collect();
+    if found.is_empty() {
+        tracing::warn!("{source} has no mentions");
+    } else if !wanted.is_empty() && wanted.is_disjoint(&found) {
+        let [wanted, found] = [wanted, found].map(|labels| labels.iter().take(5).join(", "));
+        tracing::warn!("nothing can match: the gold labels are {wanted}, and {source} has {found}");
+    }
 }

@@ -17,7 +17,7 @@ mod watchdog;
 
 pub use exchange::Exchange;
 pub use group::{Group, GroupError, host};
-pub use heartbeat::watched;
+pub use heartbeat::{cancel_on, watched};
 pub use interrupt::Interrupt;
 pub use launch::{Reported, launch};
 pub use place::{DeviceChoice, Place, Seat};

@@ -12,6 +12,7 @@ use crate::manifest::Precision;
 type Handle = *mut c_void;
 
 unsafe extern "C" {
+    safe fn medspan_has_cuda() -> bool;
     fn medspan_cuda_select(device: c_int) -> *mut c_char;
     fn medspan_cuda_describe(
         device: c_int,
@@ -33,9 +34,9 @@ unsafe extern "C" {
     fn medspan_graph_replay(graph: Handle) -> *mut c_char;
 }
 
-/// Whether the libtorch that medspan was built with has CUDA.
+/// Whether libtorch has CUDA, and had it when medspan was built.
 pub fn is_linked() -> bool {
-    env!("MEDSPAN_HAS_CUDA") == "true"
+    medspan_has_cuda()
 }
 
 /// One GPU.

@@ -7,6 +7,7 @@
 
 pub mod cuda;
 mod faults;
+pub mod guest;
 pub mod host;
 pub mod nccl;
 pub mod ops;

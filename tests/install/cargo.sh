@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
-# Installs medspan with `cargo install`, from a packaged crate and from a Git URL, and trains the sample
-# with each copy outside the checkout. Run `make` first: its compiled dependencies are reused.
+# Installs medspan from source: with Cargo from a packaged crate and from a Git URL, and with pip from that URL.
+# Each copy trains the sample outside the checkout. Run `make` first: its compiled dependencies are reused.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
+python=$PWD/.venv/bin/python
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 mkdir "$scratch"/{target,crate,repository}
@@ -20,18 +21,30 @@ git -C repository init --quiet
 git -C repository add --force .
 git -C repository -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit --quiet -m Test
 
-# route NAME SOURCE...
-route() {
-  # This checks what is packaged and how it links, which optimising would only slow down.
-  cargo install --quiet --locked --keep-going --root "$1-root" "${@:2}" --config profile.release.package.medspan.opt-level=0
+# This checks what is packaged and how it links, which optimising would only slow down.
+unoptimised=--config=profile.release.package.medspan.opt-level=0
+
+# trains NAME COMMAND...
+trains() {
   # The installed program must need neither its source nor the build's variables.
-  rm -rf "$1"
-  local medspan=(env -u LIBTORCH -u LD_LIBRARY_PATH "$1-root/bin/medspan")
+  local medspan=(env -u LIBTORCH -u LD_LIBRARY_PATH "${@:2}")
   "${medspan[@]}" init "$1-project" >/dev/null
   "${medspan[@]}" run "$1-project/experiment.toml" --set epochs=1 >"$1-table"
   grep -q '^searched  *dev ' "$1-table" || { cat "$1-table" && exit 1; }
+}
+
+# route NAME SOURCE...
+route() {
+  cargo install --quiet --locked --keep-going --root "$1-root" "${@:2}" "$unoptimised"
+  rm -rf "$1"
+  trains "$1" "$1-root/bin/medspan"
   echo "ok: cargo install $2"
 }
+
+# The package goes in one folder, and finds PyTorch in another.
+MATURIN_PEP517_ARGS=$unoptimised "$python" -m pip install --quiet --no-cache-dir --no-deps --target pip-root "git+file://$scratch/repository"
+trains pip PYTHONPATH="$scratch/pip-root" pip-root/bin/medspan
+echo "ok: pip install git+file"
 
 route crate --path crate
 route repository --git "file://$scratch/repository"

@@ -2,6 +2,8 @@
 
 #include "guard.h"
 
+#define NO_CUDA "this libtorch was built without CUDA"
+
 #ifdef MEDSPAN_CUDA
 #include <ATen/Context.h>
 #include <ATen/cuda/CUDAGraph.h>
@@ -16,15 +18,23 @@ cudaDeviceProp* getDeviceProperties(c10::DeviceIndex device);
 
 using at::cuda::CUDAGraph;
 using c10::cuda::CUDAStream;
-#define WITH_CUDA(...) return guard([&] { __VA_ARGS__; })
+// With the feature `weak-cuda`, all that these bindings call is null beside a CPU-only libtorch.
+#define HAS_CUDA at::detail::getCUDAHooks().isBuilt()
+#define WITH_CUDA(...) return HAS_CUDA ? guard([&] { __VA_ARGS__; }) : strdup(NO_CUDA)
+
+// The wheel is compiled with one release of CUDA's headers, and may run with another.
+static_assert(offsetof(cudaDeviceProp, uuid) == 256 && offsetof(cudaDeviceProp, major) == 360);
 #else
+#define HAS_CUDA false
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 struct CUDAGraph;
 struct CUDAStream;
-#define WITH_CUDA(...) return strdup("this libtorch was built without CUDA")
+#define WITH_CUDA(...) return strdup(NO_CUDA)
 #endif
 
 extern "C" {
+
+bool medspan_has_cuda() noexcept { return HAS_CUDA; }
 
 char* medspan_cuda_select(int device) {
   WITH_CUDA(at::globalContext().lazyInitDevice(at::kCUDA); c10::cuda::set_device(device, /*force=*/true));

@@ -68,7 +68,10 @@ char* medspan_copy_async(const Tensor* to, const Tensor* from) {
 }
 
 char* medspan_forbid_tf32() {
-  return guard([&] { at::globalContext().setAllowTF32CuBLAS(false); });
+  return guard([&] {
+    // A guest's thread has turned it off for itself, and leaves the process's setting alone.
+    if (!at::NoTF32Guard::should_disable_tf32()) at::globalContext().setAllowTF32CuBLAS(false);
+  });
 }
 
 // `buffers` are the weights, the gradients and the two moments. Each range is a start and an end.
