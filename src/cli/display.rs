@@ -11,7 +11,7 @@ use itertools::Itertools;
 use super::log::BARS;
 use crate::coordinator::{Estimate, Eta, Event};
 use crate::report::time;
-use crate::store::{EpochRecord, Progress};
+use crate::store::{Activity, EpochRecord, Progress};
 
 /// The gap between lines about one piece of work in a log.
 const LOG_EVERY: Duration = Duration::from_secs(30);
@@ -72,7 +72,7 @@ impl Display {
                 self.log(&format!("{name}: training on {noun} {ranks}{resumed}"));
             }
             (Event::Progress(progress), Some(bar)) => {
-                bar.set_position(FULL * progress.step as u64 / progress.steps as u64);
+                bar.set_position((progress.share_done * FULL as f64) as u64);
                 bar.set_message(describe(progress));
             }
             (Event::Progress(progress), None) => {
@@ -80,7 +80,8 @@ impl Display {
                 let ended = std::mem::replace(&mut self.epochs, progress.epochs.len()) < self.epochs;
                 if self.logged.elapsed() >= if ended { LOG_EVERY / 6 } else { LOG_EVERY } {
                     let Progress { step, steps, .. } = progress;
-                    self.log(&format!("{name}: step {step}/{steps}, {}", describe(progress)));
+                    let step = if *steps > 0 { format!("step {step}/{steps}, ") } else { String::new() };
+                    self.log(&format!("{name}: {step}{}", describe(progress)));
                 }
             }
             (Event::Trained(record), bar) => {
@@ -149,7 +150,12 @@ fn describe(progress: &Progress) -> String {
         .last()
         .and_then(|epoch| Some(format!(", dev F1 {:.3} (epoch {})", epoch.strict_f1?, epochs.len())));
     let (left, last) = (time(*seconds_left), last.unwrap_or_default());
-    format!("{left} left, loss {loss:.4}{last}, {texts_per_second:.0} texts/s")
+    match progress.activity {
+        Activity::Training => format!("{left} left, loss {loss:.4}{last}, {texts_per_second:.0} texts/s"),
+        Activity::Mining => format!("{left} left, mining hard negatives{last}"),
+        Activity::Scoring => format!("{left} left, scoring dev{last}"),
+        Activity::Predicting => format!("{left} left, predicting"),
+    }
 }
 
 fn describe_job(&Estimate { runs, trained, failed, seconds_left, .. }: &Estimate) -> String {

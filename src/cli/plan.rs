@@ -12,6 +12,7 @@ use super::experiment::ExperimentArgs;
 use crate::cluster::DeviceChoice;
 use crate::coordinator;
 use crate::manifest::{Precision, Settings};
+use crate::model::Compute;
 use crate::report::ResultsFolder;
 use crate::selection::{RunState, Stage};
 use crate::store::{PlannedRun, Store};
@@ -24,7 +25,7 @@ const TO_TRAIN: &str = "to train";
 pub struct Plan {
     #[command(flatten)]
     experiment: ExperimentArgs,
-    /// What `run` will train on, which decides `precision = "auto"`; `cuda` needs no GPU here
+    /// What `run` will train on, which decides the precision of new runs; `cuda` needs no GPU here
     #[arg(long, value_enum, default_value_t)]
     device: DeviceChoice,
     /// Print JSON
@@ -38,23 +39,16 @@ impl Plan {
         let (store, experiment) =
             (Store::open(&opened.store)?, coordinator::Experiment::prepare(opened.manifest)?);
         let gpu = if self.device == DeviceChoice::Cpu { None } else { DeviceChoice::Auto.gpu(0)? };
-        let elsewhere = if self.device == DeviceChoice::Cuda { Precision::Bf16 } else { Precision::Fp32 };
-        let auto = gpu.map_or(elsewhere, |gpu| gpu.precision());
-        let plan = experiment.plan(auto);
+        let fastest = match (&gpu, self.device) {
+            (None, DeviceChoice::Cuda) => Precision::Bf16,
+            _ => Compute::fastest_precision(gpu.as_ref()),
+        };
+        let plan = experiment.plan(&experiment.precisions(&store, fastest));
         experiment.check(&plan)?;
         experiment.check_models(&plan, &store)?;
         ResultsFolder::open(&opened.results, &experiment.manifest).check_names()?;
 
-        let (done, mut warnings) = (store.count_finished(&plan), experiment.warnings());
-        for other in Precision::RESOLVED.into_iter().filter(|&other| other != auto) {
-            if store.count_finished(&experiment.plan(other)) > done {
-                let other = json!(other);
-                warnings.push(format!(
-                    "more of these runs are done in another precision; `--set precision={}` uses them",
-                    other.as_str().unwrap_or_default()
-                ));
-            }
-        }
+        let (done, warnings) = (store.count_finished(&plan), experiment.warnings());
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         // `run` tries failed runs again, so they have lost no cut.
         let states =

@@ -46,8 +46,20 @@ pub struct Predict {
     /// What to compute on
     #[arg(long, value_enum, default_value_t)]
     device: DeviceChoice,
+    /// The arithmetic to read texts in
+    #[arg(long, value_enum, default_value_t)]
+    precision: Precision,
     #[command(flatten)]
     reading: Reading,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+enum Precision {
+    /// The device's fastest, and again more exactly where the mentions are in doubt
+    #[default]
+    Auto,
+    /// fp32 for every text
+    Fp32,
 }
 
 /// Posts to read, and where they go.
@@ -63,6 +75,9 @@ impl Predict {
             let device = Place::take(world, self.device)?.device();
             let job = world.on_leader(|| self.input.as_ref().map(|input| self.open(input)).transpose())?;
             let model = world.leader_first(|| self.load(device))?;
+            // One text is read in fp32 sooner than the faster precisions are prepared.
+            let is_fp32 = self.precision == Precision::Fp32 || self.text.is_some();
+            let model = if is_fp32 { model.in_fp32() } else { model };
             match (&self.text, job.flatten()) {
                 (Some(text), _) => world.lead(|| show(text, &model.predict(&[text])?[0])),
                 (None, Some(job)) => self.write(&model, world, job),

@@ -38,7 +38,10 @@ impl Prune {
         if !forgotten.iter().any(|saved| saved.origin.as_ref() == Some(&origin)) {
             let experiment = Experiment::prepare(opened.manifest)?;
             // Every precision, as this may be a login node of a cluster with GPUs.
-            own.extend(Precision::RESOLVED.map(|auto| experiment.plan(auto)));
+            for fastest in Precision::RESOLVED {
+                own.push(experiment.plan(&vec![fastest; experiment.manifest.runs.len()]));
+                own.push(experiment.plan(&experiment.precisions(&store, fastest)));
+            }
             // The runs of a model that cannot be read have no id, and would look unneeded.
             experiment.check_models(&own[0], &store)?;
         }

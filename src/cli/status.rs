@@ -11,7 +11,8 @@ use serde::Serialize;
 use super::display::{best_f1, columns};
 use super::experiment::ExperimentArgs;
 use crate::coordinator::{self, Experiment, Inputs};
-use crate::manifest::{Manifest, Precision};
+use crate::manifest::Manifest;
+use crate::model::Compute;
 use crate::report::time;
 use crate::selection::{RunState, Stage};
 use crate::store::{Plan, PlannedRun, Store};
@@ -96,8 +97,7 @@ fn plan_of(manifest: &Manifest, store: &Store) -> Result<Option<Plan>> {
         return Ok(None);
     }
     let experiment = Experiment::prepare(manifest.clone())?;
-    let plans = Precision::RESOLVED.into_iter().rev().map(|auto| experiment.plan(auto));
-    Ok(plans.max_by_key(|plan| plan.runs.iter().filter(|run| known.contains(&run.id)).count()))
+    Ok(Some(experiment.plan(&experiment.precisions(store, Compute::fastest_precision(None)))))
 }
 
 impl<'a> RunStatus<'a> {
@@ -124,7 +124,7 @@ impl<'a> RunStatus<'a> {
             let progress = store.progress(&run.id)?;
             Some((progress.epochs, progress.texts_per_second, Some(progress.seconds_left)))
         };
-        if let Some((epochs, speed, left)) = finished.or_else(under_way) {
+        if let Some((epochs, speed, left)) = under_way().or(finished) {
             (status.epochs_done, status.best_dev_f1) = (epochs.len(), best_f1(&epochs));
             (status.train_texts_per_second, status.seconds_left) = (Some(speed), left.filter(|_| !has_ended));
         }

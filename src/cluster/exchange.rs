@@ -75,7 +75,7 @@ impl Exchange {
             _ if self.group.size() == 1 => {}
             (None, Collective::AllReduce) => self.group.sum(host::floats_mut(&mut values)?),
             (None, Collective::ReduceScatter) => self.group.sum_own_slice(host::floats_mut(&mut values)?),
-            (None, Collective::AllGather) => self.group.share_slices(host::bytes_mut(&mut values)?),
+            (None, Collective::AllGather) => self.group.share_slices(host::values_mut(&mut values)?),
         }
         Ok(())
     }

@@ -125,6 +125,7 @@ impl Baselines {
                 let local = manifest.folder.join(name);
                 let load = || {
                     Model::load_on(if local.exists() { local.to_str().unwrap_or(name) } else { name }, device)
+                        .map(Model::in_fp32)
                 };
                 let model = match &mut loaded {
                     Some(model) => model,

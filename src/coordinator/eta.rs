@@ -31,6 +31,8 @@ struct Watched {
     goal: f64,
     /// The share of those that earlier jobs did.
     head_start: f64,
+    /// The most that it has reported. It has no report between its last step and its first predictions.
+    share: f64,
     /// An earlier job's failure is on record until a group takes the run up.
     failed_before: bool,
 }
@@ -53,8 +55,15 @@ impl Eta {
         let watched = |(run, cost, goal): (usize, f64, f64)| {
             let state =
                 RunState::of(store, plan, &plan.runs[run]).ok().filter(|state| state.record.is_none())?;
-            let head_start = state.checkpoint.map_or(0.0, |_| share_done(store, &plan.runs[run].id) / goal);
-            Some(Watched { run, cost, goal, head_start, failed_before: state.failure.is_some() })
+            let head_start = state.checkpoint.map_or(0.0, |_| share_done(store, &plan.runs[run].id, goal));
+            Some(Watched {
+                run,
+                cost,
+                goal,
+                head_start,
+                share: head_start,
+                failed_before: state.failure.is_some(),
+            })
         };
         let open = Vec::from_iter(runs.into_iter().filter_map(watched));
         let (store, plan, runs) = (store.clone(), plan.clone(), open.len());
@@ -67,10 +76,11 @@ impl Eta {
         self.open.retain_mut(|run| {
             let planned = &self.plan.runs[run.run];
             // Read before the state, because finishing removes it.
-            let share = (share_done(store, &planned.id) / run.goal).max(run.head_start);
+            run.share = share_done(store, &planned.id, run.goal).max(run.share);
+            let share = run.share;
             let Ok(state) = RunState::of(store, &self.plan, planned) else { return true };
             run.failed_before &= state.failure.is_some();
-            if state.record.is_some() || (run.goal < 1.0 && share >= 1.0) {
+            if state.is_complete() || (run.goal < 1.0 && share >= 1.0) {
                 self.spent += run.cost * (1.0 - run.head_start);
             } else if state.failure.is_some() && !run.failed_before {
                 self.failed += 1;
@@ -97,6 +107,10 @@ impl Eta {
     }
 }
 
-fn share_done(store: &Store, run: &Digest) -> f64 {
-    store.progress(run).map_or(0.0, |progress| progress.step as f64 / progress.steps.max(1) as f64)
+/// The share of its work that a run has done, or if it pauses, of its steps up to that `goal`.
+fn share_done(store: &Store, run: &Digest, goal: f64) -> f64 {
+    store.progress(run).map_or(0.0, |progress| match goal < 1.0 {
+        true => progress.step as f64 / progress.steps.max(1) as f64 / goal,
+        false => progress.share_done,
+    })
 }

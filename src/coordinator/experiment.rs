@@ -81,9 +81,9 @@ impl Experiment {
         self.data.notes.iter().chain(self.caveats.iter().map(|caveat| &caveat.text)).cloned().collect()
     }
 
-    /// The plan on devices where `precision = "auto"` means `auto`.
-    pub fn plan(&self, auto: Precision) -> Plan {
-        let resolved = |spec: &RunSpec| {
+    /// The plan in which `precision = "auto"` means, for each run, its entry in `auto`.
+    pub fn plan(&self, auto: &[Precision]) -> Plan {
+        let resolved = |(spec, &auto): (&RunSpec, _)| {
             let mut spec = spec.clone();
             if spec.settings.precision == Precision::Auto {
                 spec.settings.precision = auto;
@@ -91,7 +91,7 @@ impl Experiment {
             spec.settings.fit_rate(self.models.of(&spec.settings).weights(self.data.tags(&spec).count()).1);
             spec
         };
-        let specs = self.manifest.runs.iter().map(resolved).collect_vec();
+        let specs = self.manifest.runs.iter().zip(auto).map(resolved).collect_vec();
         let mut ids = Ids::new(&self.manifest, (&self.data, self.lexicon.as_ref()), &self.models, &specs);
         let mut plan_run = |at: usize| {
             let spec = &specs[at];

@@ -1,6 +1,6 @@
 //! One `medspan run`, as each rank sees it: agree on a plan, train what is missing, and publish.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
@@ -17,6 +17,7 @@ use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
 use crate::evaluation::Results;
 use crate::manifest::{Manifest, Precision};
+use crate::model::Compute;
 use crate::report::ResultsFolder;
 use crate::selection::Stage;
 use crate::store::{JobFolder, Plan, PlannedRun, Store};
@@ -49,7 +50,7 @@ pub fn run(
     let prepare = || Experiment::prepare(manifest.clone());
     let first = interrupt.on_leader(world, prepare)?;
     let experiment = world.agree(interrupt.may_abandon(world, || first.map_or_else(prepare, Ok))?)?;
-    let plan = agree_on_plan(world, &experiment, &place)?;
+    let plan = agree_on_plan(world, &experiment, &place, &options.store)?;
     world.lead(|| {
         experiment.check(&plan)?;
         ResultsFolder::open(&options.results, &manifest).check()
@@ -163,16 +164,26 @@ fn sound_ranks(world: &Group, trial: Result<()>, width: usize) -> Result<Vec<usi
 }
 
 /// The plan, once every rank has arrived at the same one from the files that it sees.
-fn agree_on_plan(world: &Group, experiment: &Experiment, place: &Place) -> Result<Plan> {
-    let fastest = world.gather(place.gpu.as_ref().map_or(Precision::Fp32, |gpu| gpu.precision()))?;
-    let plan = experiment.plan(fastest.into_iter().min().expect("there is a rank"));
+fn agree_on_plan(world: &Group, experiment: &Experiment, place: &Place, store: &Path) -> Result<Plan> {
+    let fastest = world.gather(Compute::fastest_precision(place.gpu.as_ref()))?;
+    let fastest = fastest.into_iter().min().expect("there is a rank");
+    let (precisions, needs_bf16) = world.lead(|| {
+        let store = Store::open(store)?;
+        let precisions = experiment.precisions(&store, fastest);
+        let is_new_bf16 =
+            |run: &PlannedRun| run.spec.settings.precision == Precision::Bf16 && !store.is_finished(&run.id);
+        let needs_bf16 = experiment.plan(&precisions).runs.iter().any(is_new_bf16);
+        Ok((precisions, needs_bf16))
+    })?;
+    // A rank whose manifest has more runs must still reach the comparison.
+    let runs = experiment.manifest.runs.len();
+    let plan = experiment.plan(&precisions.into_iter().pad_using(runs, |_| fastest).collect_vec());
     let digest = Digest::of(&plan);
     let leaders = world.lead(|| Ok(digest.clone()))?;
     world.agree((|| {
         ensure!(digest == leaders, "the manifest, data or models that it sees differ from rank 0's");
-        let needs_bf16 = plan.runs.iter().any(|run| run.spec.settings.precision == Precision::Bf16);
         let lacks_bf16 = needs_bf16 && place.gpu.as_ref().is_some_and(|gpu| !gpu.has_bf16());
-        ensure!(!lacks_bf16, "the manifest asks for bf16, which {} lacks", place.describe());
+        ensure!(!lacks_bf16, "some runs are to train in bf16, which {} lacks", place.describe());
         Ok(())
     })())?;
     Ok(plan)

@@ -22,6 +22,8 @@ mod lookup;
 mod measure;
 mod offers;
 mod options;
+mod precision;
+mod predictions;
 mod publish;
 mod retention;
 mod retirement;

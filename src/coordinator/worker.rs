@@ -4,28 +4,28 @@ use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use tch::Device;
 
 use super::graph::{Graph, Task};
+use super::predictions::{Predictions, stored_model};
 use super::{Eta, Experiment, retention};
-use crate::cluster::{Exchange, Group, Interrupt};
+use crate::cluster::{Exchange, Interrupt};
 use crate::corpus::Mention;
 use crate::digest::Digest;
 use crate::ensemble::Ensemble;
-use crate::manifest::{Part, RunSpec};
+use crate::manifest::{Part, Precision, RunSpec};
 use crate::optim::LearningRates;
-use crate::predict::{Card, load_tagger, word_probabilities};
-use crate::pretrained::Pretrained;
+use crate::predict::Card;
 use crate::selection::{RunState, Selector};
-use crate::store::{Claim, EventFile, Plan, PlannedRun, Progress, RunRecord, Store};
+use crate::store::{Activity, Claim, EventFile, Plan, PlannedRun, Progress, RunRecord, Store};
 use crate::text::{EncodedText, Preprocessor, WordProbabilities, WordRules};
 use crate::train::{self, Example, StepOptions, Trained};
 
 /// How often progress goes to the store, where `status` reads it.
-const PROGRESS_EVERY: Duration = Duration::from_secs(5);
+pub(super) const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 
 /// What happens to a run, as told by its group's leader.
 pub enum Event<'a> {
@@ -95,8 +95,10 @@ impl<'a> Worker<'a> {
         let start = group.lead(|| self.start_of(run))?;
         let key = group.agree(self.encode(&start.spec))?;
         let encoding = &self.encodings[&key];
+        let mut share_done = 0.0;
         if !start.is_finished {
             let Some(trained) = self.train(assigned, &start, encoding, listen)? else { return Ok(()) };
+            share_done = trained.share_done;
             if let Some(claim) = assigned.claim {
                 claim.finish(&trained.record, |folder| {
                     self.save_model(&start.spec, &trained, encoding, folder)
@@ -107,7 +109,9 @@ impl<'a> Worker<'a> {
                 listen(Event::Trained(&trained.record));
             }
         }
-        self.predict(run, assigned.task, encoding, group)?;
+        let predictions =
+            Predictions { data: &self.experiment.data, store, texts: &encoding.texts, assigned };
+        predictions.store_missing((self.device, self.interrupt), share_done, listen)?;
         // This does not wait for the job's end, when the disk would already hold every run's weights.
         group.lead(|| retention::drop_unneeded(store, self.plan, &store.origin(&self.experiment.manifest)?))
     }
@@ -132,6 +136,13 @@ impl<'a> Worker<'a> {
                 start.init = Some(selector.sources(&spec)?[0].id.clone());
             }
             start.spec = spec;
+            // A refit's best cell may have been trained on another kind of device.
+            let is_auto = |written: &RunSpec| {
+                written.name == run.spec.name && written.settings.precision == Precision::Auto
+            };
+            if self.experiment.manifest.runs.iter().any(is_auto) {
+                start.spec.settings.precision = run.spec.settings.precision;
+            }
         }
         Ok(start)
     }
@@ -162,7 +173,7 @@ impl<'a> Worker<'a> {
         let example = |text: usize| Example::labelled(&data.documents[text], &encoding.texts[text]);
         let soft =
             group.agree(start.teacher.as_ref().map(|teacher| self.soft_labels(teacher, spec)).transpose())?;
-        let init = group.agree(start.init.as_ref().map(|run| self.stored_model(run)).transpose())?;
+        let init = group.agree(start.init.as_ref().map(|run| stored_model(self.store, run)).transpose())?;
         let mut examples = Vec::from_iter(data.training(spec).into_iter().map(|text| (text, example(text))));
         if let Some((soft, mentions)) = &soft {
             let position = |text: &usize| data.distilled.texts.binary_search(text).ok();
@@ -186,6 +197,8 @@ impl<'a> Worker<'a> {
             tags: data.tags(spec),
             examples: examples.into_iter().map(|(_, example)| example).collect(),
             validation: data.validation(spec).texts.iter().map(|&text| example(text)).collect(),
+            predicted_subtokens: Predictions { data, store: self.store, texts: &encoding.texts, assigned }
+                .subtokens_besides_validation(),
             preprocessor: &encoding.preprocessor,
             lexicon: self.experiment.lexicon.as_ref(),
             pause_after: if pauses { assigned.task.epochs } else { spec.settings.epochs as usize },
@@ -207,7 +220,12 @@ impl<'a> Worker<'a> {
                 return if progress.step > 0 { claim.save_progress(progress) } else { Ok(()) };
             }
             listen(Event::Progress(progress));
-            events.add(progress, LearningRates::new(&spec.settings, progress.steps).at(progress.step - 1))?;
+            if progress.activity == Activity::Training {
+                events.add(
+                    progress,
+                    LearningRates::new(&spec.settings, progress.steps).at(progress.step - 1),
+                )?;
+            }
             let stops = progress.epochs.len() >= job.pause_after || self.interrupt.requested();
             if stops || stored.is_none_or(|when| when.elapsed() >= PROGRESS_EVERY) {
                 claim.save_progress(progress)?;
@@ -231,10 +249,6 @@ impl<'a> Worker<'a> {
         Ok((probabilities, mentions))
     }
 
-    fn stored_model(&self, run: &Digest) -> Result<Pretrained> {
-        Pretrained::locate(&self.store.model(run)?.to_string_lossy(), None, Path::new(""))
-    }
-
     fn save_model(&self, run: &RunSpec, trained: &Trained, encoding: &Encoding, folder: &Path) -> Result<()> {
         let (settings, tagger) = (&run.settings, &trained.tagger);
         let base = self.experiment.models.of(settings);
@@ -244,36 +258,5 @@ impl<'a> Worker<'a> {
         encoding.preprocessor.subtokenizer().save(folder)?;
         let (max_length, decoder) = (base.max_length(settings)?, trained.record.decoder());
         Card::Tagger { rules: settings.word_rules(), max_length, decoder }.write(folder)
-    }
-
-    /// Predicts with the stored model, so that tables score just what an export holds.
-    fn predict(&self, run: &PlannedRun, task: &Task, encoding: &Encoding, group: &Group) -> Result<()> {
-        let mut loaded = None;
-        let data = &self.experiment.data;
-        for part in data.predicted(&run.spec).chain(task.teaches.then_some(&data.distilled)) {
-            if group.lead(|| Ok(self.store.has_probabilities(&run.id, part.split.key(&run.spec))))? {
-                continue;
-            } else if self.interrupt.requested_in(group)? {
-                break;
-            }
-            let load = || {
-                let pretrained = self.stored_model(&run.id)?;
-                let record = self.store.run(&run.id)?.context("the run has been removed")?;
-                load_tagger(&pretrained, record.decoder(), self.device)
-            };
-            let (tagger, head) = match &mut loaded {
-                Some(loaded) => loaded,
-                none => none.insert(group.agree(load())?),
-            };
-            if let Some(budget) = run.spec.settings.token_budget {
-                tagger.token_budget.update(|fitting| fitting.min(budget));
-            }
-            let texts = Vec::from_iter(part.texts.iter().map(|&text| &encoding.texts[text]));
-            let probabilities = word_probabilities(tagger, head, &texts, group)?;
-            if group.leads() {
-                self.store.save_probabilities(&run.id, part.split.key(&run.spec), &probabilities)?;
-            }
-        }
-        Ok(())
     }
 }

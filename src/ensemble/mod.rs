@@ -15,7 +15,7 @@ use crate::manifest::Method;
 use crate::text::{TagSet, WordProbabilities};
 pub use screen::{passed, screen_threshold};
 pub use search::{Found, PARTS, cross_validation_parts, search, search_from, trials};
-pub use threshold::{choose_threshold, strict_f1};
+pub use threshold::{choose_threshold, strict_f1, thresholds};
 
 /// Each text's mentions, each with a confidence from 0 to 1.
 pub type Predictions = Vec<Vec<(Mention, f32)>>;
@@ -74,7 +74,7 @@ impl<M> Ensemble<M> {
     }
 
     /// Converts each of [`Self::models`], as from a folder to the tagger in it.
-    pub fn try_map<N>(&self, convert: impl Fn(&M) -> Result<N>) -> Result<Ensemble<N>> {
+    pub fn try_map<'a, N>(&'a self, convert: impl Fn(&'a M) -> Result<N>) -> Result<Ensemble<N>> {
         let members = self.weighted().map(|(weight, model)| Ok((weight, convert(model)?)));
         let members = members.collect::<Result<Vec<_>>>()?;
         Ok(self.with(members, self.screen.as_ref().map(convert).transpose()?))

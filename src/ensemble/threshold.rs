@@ -17,11 +17,16 @@ pub fn strict_f1(found: &WordProbabilities, gold: &[impl AsRef<[Mention]>]) -> f
     counts.sum::<Counts>().f1()
 }
 
+/// Those that [`choose_threshold`] tries.
+pub fn thresholds() -> [f32; STEPS] {
+    std::array::from_fn(|step| step as f32 / STEPS as f32)
+}
+
 /// Gives `found` the threshold with the best strict F1, and of equals the lowest.
 pub fn choose_threshold(found: &mut WordProbabilities, gold: &[impl AsRef<[Mention]>]) {
-    let threshold = |step: usize| step as f32 / STEPS as f32;
+    let thresholds = thresholds();
     let scores = Vec::from_iter((0..STEPS).map(|step| {
-        found.decoder.threshold = threshold(step);
+        found.decoder.threshold = thresholds[step];
         strict_f1(found, gold)
     }));
     let smoothed = |step: usize| {
@@ -29,5 +34,5 @@ pub fn choose_threshold(found: &mut WordProbabilities, gold: &[impl AsRef<[Menti
         near.iter().sum::<f64>() / near.len() as f64
     };
     let best = (0..STEPS).rev().max_by(|&a, &b| smoothed(a).total_cmp(&smoothed(b)));
-    found.decoder.threshold = threshold(best.expect("there are steps"));
+    found.decoder.threshold = thresholds[best.expect("there are steps")];
 }

@@ -417,10 +417,10 @@ pub enum ChosenOn {
 }
 
 /// The arithmetic of training.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Precision {
-    /// bf16 on GPUs that have it, fp16 on Volta and Turing GPUs, otherwise fp32.
+    /// That of the stored run, if there is one. Otherwise bf16 on GPUs and CPUs that have it, fp16 on Volta and Turing GPUs, and fp32 elsewhere.
     Auto,
     /// 32-bit floats.
     Fp32,

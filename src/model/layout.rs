@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use itertools::Itertools;
 use tch::Tensor;
 
-use crate::pretrained::{Architecture, Module, Parameter};
+use crate::pretrained::{Architecture, Parameter};
 
 /// Parameters start at multiples of this many values, which every kernel counts as aligned.
 const ALIGNMENT: usize = 64;
@@ -38,7 +38,7 @@ pub struct Layout {
 impl Layout {
     pub fn new(architecture: &Architecture, tags: usize, words_read: usize) -> Self {
         let section = |(parameter, shape): &(Parameter, Vec<usize>)| match parameter {
-            Parameter::Weight(Module::Words | Module::Positions | Module::TokenTypes) => 2,
+            Parameter::Weight(module) if module.is_table() => 2,
             _ => usize::from(shape.len() == 1),
         };
         let (mut slots, mut ends, mut end) = (Vec::new(), [0; 3], 0);
@@ -49,7 +49,7 @@ impl Layout {
             slots.push(Slot { parameter: entry.0, shape: entry.1, range });
         }
         let words = slots.last().expect("there is a word table").range.clone();
-        let read_end = words.start + words_read * architecture.width;
+        let read_end = words.start + words_read * architecture.embedding_width;
         Self {
             slots,
             matrices: 0..ends[0],

@@ -10,8 +10,11 @@ mod dropout;
 mod encoder;
 mod gradients;
 mod layout;
+mod linear;
+mod native;
 mod operations;
 mod pass;
+mod positions;
 mod tagger;
 
 pub use batch::{Batch, Inputs, Sequence, Shape, cut_to_budget, smaller_budget};
@@ -19,4 +22,4 @@ pub use compute::{Compute, Kernels};
 pub use dropout::DropoutMasks;
 pub use gradients::Gradients;
 pub use layout::Layout;
-pub use tagger::Tagger;
+pub use tagger::{Calibration, Tagger};

@@ -28,71 +28,36 @@ impl Pass<'_> {
                 }
             }
             if let Some(grad_types) = backward.gradient(Weight(Module::TokenTypes)) {
-                let _ = grad_types.f_select(0, 0)?.f_add_(&column_sums(&grad_sum)?)?;
+                let _ = grad_types.f_select(0, 0)?.f_add_(&grad_sum.f_sum_dim_intlist(
+                    0,
+                    false,
+                    Kind::Float,
+                )?)?;
             }
             Ok(grad_sum)
         });
         Ok(sum)
     }
 
-    pub fn linear(&mut self, module: Module, input: Tensor) -> Result<Tensor> {
-        let weight = self.tagger.weight(module);
-        let output = ops::linear(&input, weight, self.tagger.parameter(Bias(module)))?;
-        // If the input is the residual too, the product adds to the residual's gradient, which saves a launch.
-        // In fp32 the two stay apart, so that runs on a CPU keep their rounding.
-        let is_residual =
-            self.residual.as_ref().is_some_and(|residual| residual.data_ptr() == input.data_ptr());
-        let joins_residual = is_residual && input.numel() > 0 && input.kind() != Kind::Float;
-        self.record(move |backward, grad_output| {
-            let grad_weight = backward.gradient(Weight(module)).context("a weight has no gradient")?;
-            ops::matmul_into(&grad_weight, &grad_output.f_tr()?, &input, backward.accumulate)?;
-            if let Some(mut grad_bias) = backward.gradient(Bias(module)) {
-                let _ = match backward.accumulate {
-                    true => grad_bias.f_add_(&column_sums(&grad_output)?)?,
-                    false => grad_output.f_sum_intlist_out(&grad_bias, 0, false, Kind::Float)?,
-                };
-            }
-            match backward.grad_residual.take_if(|_| joins_residual) {
-                Some(sum) => ops::matmul_into(&sum, &grad_output, weight, true).map(|()| sum),
-                None => ops::matmul(&grad_output, weight),
-            }
+    /// The first half of each row, activated, times the second.
+    pub fn gate(&mut self, function: Activation, halves: Tensor) -> Result<Tensor> {
+        let [input, gate] = halves.f_chunk(2, 1)?.try_into().expect("two halves");
+        self.record(|backward, grad_input| {
+            let grad_gate = backward.grad_gate.take().context("the gate has no gradient")?;
+            Ok(Tensor::f_cat(&[grad_input, grad_gate], 1)?)
         });
-        Ok(output)
-    }
-
-    /// Only the gradient needs the activation's input, so outside training oneDNN fuses the two.
-    pub fn linear_and_activate(
-        &mut self,
-        module: Module,
-        function: Activation,
-        input: Tensor,
-    ) -> Result<Tensor> {
-        let (name, approximation) = match function {
-            Activation::Gelu => (c"gelu", c"none"),
-            Activation::GeluTanh => (c"gelu", c"tanh"),
-            Activation::Relu => (c"relu", c""),
-        };
-        if !self.is_training() && ops::uses_onednn(&input) {
-            let (weight, bias) = (self.tagger.weight(module), self.tagger.parameter(Bias(module)));
-            return ops::onednn_linear(&input, weight, bias, [name, approximation]);
-        }
-        let (input, approximation) = (self.linear(module, input)?, approximation.to_str()?);
-        let output = match function {
-            Activation::Gelu | Activation::GeluTanh => input.f_gelu(approximation)?,
-            Activation::Relu => input.f_relu()?,
-        };
-        self.record(move |_, grad| match function {
-            Activation::Gelu | Activation::GeluTanh => {
-                Ok(input.f_gelu_backward_grad_input(&grad, &grad, approximation)?)
-            }
-            Activation::Relu => Ok(input.f_threshold_backward(&grad, 0)?),
+        let activated = self.activate(function, input.f_contiguous()?)?;
+        let output = activated.f_mul(&gate)?;
+        self.record(move |backward, mut grad_output| {
+            backward.grad_gate = Some(grad_output.f_mul(&activated)?);
+            Ok(grad_output.f_mul_(&gate)?)
         });
         Ok(output)
     }
 
     pub fn layer_norm(&mut self, module: Module, input: Tensor) -> Result<Tensor> {
         let (weight, bias) = (self.tagger.weight(module), self.tagger.parameter(Bias(module)));
-        let (width, epsilon) = (self.tagger.architecture.width as i64, self.tagger.architecture.norm_epsilon);
+        let (width, epsilon) = (weight.size()[0], self.tagger.architecture.norm_epsilon);
         let (output, mean, rstd) = input.f_native_layer_norm([width], Some(weight), bias, epsilon)?;
         self.record(move |backward, grad_output| {
             let [grad_input, grad_weight, grad_bias] =
@@ -104,8 +69,8 @@ impl Pass<'_> {
         Ok(output)
     }
 
-    pub fn attend(&mut self, qkv: Tensor) -> Result<Tensor> {
-        let (output, gradient) = self.attention.forward(qkv, self.masks)?;
+    pub fn attend(&mut self, qkv: Tensor, window: Option<usize>) -> Result<Tensor> {
+        let (output, gradient) = self.attention.forward(qkv, window, self.masks)?;
         self.record(move |_, grad_output| gradient(&grad_output));
         Ok(output)
     }
@@ -151,8 +116,4 @@ impl Pass<'_> {
         });
         Ok(hidden.f_index_select(0, rows)?)
     }
-}
-
-fn column_sums(matrix: &Tensor) -> Result<Tensor> {
-    Ok(matrix.f_sum_dim_intlist(0, false, Kind::Float)?)
 }

@@ -2,13 +2,17 @@
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::Result;
 use foldhash::HashMap;
 use itertools::Itertools;
 use tch::{Device, Kind, Tensor};
 
-use super::{Compute, Kernels, Layout};
+use super::linear::Prepared;
+use super::native::{bf16, int8};
+use super::positions::Distances;
+use super::{Batch, Compute, Kernels, Layout};
 use crate::pretrained::{Architecture, Module, Parameter};
 use crate::torch::{self, host, ops};
 
@@ -20,13 +24,20 @@ pub struct Tagger {
     /// The most subtokens that prediction takes at once. It falls if memory runs out.
     pub token_budget: Cell<usize>,
     master: Tensor,
-    /// Matrices and vectors in the precision of `compute`, unless that is fp32.
+    /// The matrices in the precision of `compute`, and the vectors if activations have it too. Absent in fp32.
     rounded: Option<Tensor>,
     /// What the passes read. Tables are always fp32.
     views: HashMap<Parameter, Tensor>,
+    /// Matrices that prediction reads in place of `views`.
+    pub(super) prepared: HashMap<Module, Prepared>,
+    pub(super) distances: Option<Distances>,
     /// The row of the word table for each subtoken id.
-    pub(super) word_rows: Vec<u32>,
+    pub(super) word_rows: Arc<[u32]>,
 }
+
+/// What a tagger's linear layers read in some text, which int8 needs to know.
+#[derive(Default)]
+pub struct Calibration(HashMap<Module, int8::Channels>);
 
 impl Tagger {
     /// A tagger whose parameters `fill` writes. It can be trained on the subtoken ids for which
@@ -34,18 +45,12 @@ impl Tagger {
     pub fn new(
         architecture: &Architecture,
         tags: usize,
-        mut compute: Compute,
+        compute: Compute,
         trained_on: impl Fn(usize) -> bool,
         fill: impl Fn(Parameter, &mut [f32]) -> Result<()>,
     ) -> Result<Self> {
-        let width = architecture.width;
-        let head_width = width / architecture.heads;
         if torch::has_gpu_libraries(compute.device) {
             ops::forbid_tf32()?;
-        }
-        let is_fused = matches!(compute.kernels, Kernels::Flash | Kernels::Efficient);
-        if is_fused && (!head_width.is_multiple_of(8) || head_width > 128) {
-            compute.kernels = Kernels::Portable;
         }
         let (read, unread): (Vec<usize>, Vec<usize>) =
             (0..architecture.vocabulary).partition(|&id| trained_on(id));
@@ -60,18 +65,75 @@ impl Tagger {
         for slot in &layout.slots {
             fill(slot.parameter, &mut values[slot.range.clone()])?;
         }
-        move_rows(&mut values[layout.range(WORDS)?], width, word_rows.clone());
+        move_rows(&mut values[layout.range(WORDS)?], architecture.embedding_width, word_rows.clone());
 
         let master = master.f_to_device(compute.device)?;
-        let mut views = layout.views(&master, layout.total())?;
-        let mut rounded = None;
-        if compute.kind != Kind::Float {
-            let copy = Layout::part(&master, 0..layout.vectors.end)?.f_to_kind(compute.kind)?;
-            views.extend(layout.views(&copy, layout.vectors.end)?);
-            rounded = Some(copy);
+        Self::over(architecture, layout, master, word_rows.into(), compute)?.with_rounded_copy()
+    }
+
+    /// A tagger that reads `master` alone.
+    fn over(
+        architecture: &Architecture,
+        layout: Layout,
+        master: Tensor,
+        word_rows: Arc<[u32]>,
+        mut compute: Compute,
+    ) -> Result<Self> {
+        if !compute.suits(architecture) {
+            compute.kernels = Kernels::Portable;
         }
-        let (architecture, token_budget) = (architecture.clone(), compute.token_budget().into());
-        Ok(Self { architecture, compute, layout, token_budget, master, rounded, views, word_rows })
+        Ok(Self {
+            architecture: architecture.clone(),
+            compute,
+            token_budget: compute.token_budget().into(),
+            views: layout.views(&master, layout.total())?,
+            distances: Distances::of(architecture, compute.device)?,
+            rounded: None,
+            prepared: HashMap::default(),
+            layout,
+            master,
+            word_rows,
+        })
+    }
+
+    fn with_rounded_copy(mut self) -> Result<Self> {
+        let Self { layout, compute, .. } = &self;
+        if compute.kind != Kind::Float {
+            let end =
+                if compute.activations() == compute.kind { layout.vectors.end } else { layout.matrices.end };
+            let copy = Layout::part(&self.master, 0..end)?.f_to_kind(compute.kind)?;
+            self.views.extend(layout.views(&copy, end)?);
+            self.rounded = Some(copy);
+        }
+        Ok(self)
+    }
+
+    /// The fp32 logits of `batch`, and what the layers read on the way. This must be an fp32 tagger.
+    pub fn calibrate(&self, batch: &Batch) -> Result<(Tensor, Calibration)> {
+        let mut channels = HashMap::default();
+        let wanted = (self.compute.kernels == Kernels::Native).then_some(&mut channels);
+        Ok((self.observed_logits(batch, wanted)?, Calibration(channels)))
+    }
+
+    /// A tagger that predicts with the present master weights, which it shares, and products in `kind`.
+    pub fn for_prediction(&self, kind: Kind, Calibration(channels): &Calibration) -> Result<Self> {
+        let (layout, compute) = (self.layout.clone(), Compute::new(self.compute.device, kind));
+        let master = self.master.shallow_clone();
+        let mut tagger = Self::over(&self.architecture, layout, master, self.word_rows.clone(), compute)?;
+        tagger.token_budget.set(self.token_budget.get());
+        if tagger.compute.kernels != Kernels::Native {
+            return tagger.with_rounded_copy();
+        }
+        for (&module, channels) in channels.iter().filter(|(module, _)| **module != Module::Head) {
+            let (weight, bias) = (tagger.weight(module), tagger.parameter(Parameter::Bias(module)));
+            let prepared = match kind {
+                Kind::Int8 => Prepared::Int8(int8::Quantised::new(weight, bias, channels)?),
+                Kind::BFloat16 => Prepared::Bf16(bf16::Packed::new(weight)?),
+                _ => break,
+            };
+            tagger.prepared.insert(module, prepared);
+        }
+        Ok(tagger)
     }
 
     /// All weights, flat. Call [`Self::refresh`] after changing them.
@@ -84,6 +146,11 @@ impl Tagger {
         self.rounded.as_ref().unwrap_or(&self.master)
     }
 
+    /// The flat copy in 16 bits, if there is one.
+    pub fn rounded(&self) -> Option<&Tensor> {
+        self.rounded.as_ref()
+    }
+
     /// Rounds the master weights to the precision of `compute` again.
     pub fn refresh(&self) -> Result<()> {
         self.refresh_part(0..self.layout.vectors.end)
@@ -91,8 +158,8 @@ impl Tagger {
 
     /// As [`Self::refresh`], where only `range` has changed.
     pub fn refresh_part(&self, range: Range<usize>) -> Result<()> {
-        let range = range.start..range.end.min(self.layout.vectors.end);
         if let Some(rounded) = &self.rounded {
+            let range = range.start.min(rounded.numel())..range.end.min(rounded.numel());
             Layout::part(rounded, range.clone())?.f_copy_(&Layout::part(&self.master, range)?)?;
         }
         Ok(())
@@ -106,7 +173,7 @@ impl Tagger {
         values.resize(range.len(), 0.0);
         if parameter == WORDS {
             let ids = (0..self.word_rows.len() as u32).sorted_by_key(|&id| self.word_rows[id as usize]);
-            move_rows(&mut values, self.architecture.width, ids.collect());
+            move_rows(&mut values, self.architecture.embedding_width, ids.collect());
         }
         Ok(values)
     }
@@ -138,7 +205,7 @@ fn move_rows(table: &mut [f32], width: usize, mut destinations: Vec<u32>) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Batch, DropoutMasks, Gradients, Inputs, Sequence};
+    use crate::model::{DropoutMasks, Gradients, Inputs, Sequence};
     use crate::{pretrained::Pretrained, text::Tag};
 
     #[test]

@@ -7,10 +7,11 @@ use std::ops::Range;
 use anyhow::Result;
 use tch::{Kind, Tensor};
 
+use super::native;
 use super::scale::LossScale;
 use crate::cluster::Shards;
 use crate::manifest::Settings;
-use crate::model::{Gradients, Layout, Tagger};
+use crate::model::{Gradients, Kernels, Layout, Tagger};
 use crate::pretrained::{Module, Parameter};
 use crate::torch::ops;
 
@@ -138,6 +139,7 @@ impl Optimiser {
             overflow = Some(is_finite.f_logical_not()?.f_to_kind(Kind::Float)?);
             (step, rate) = (step.f_sub(&scale.skipped)?, rate.f_mul(&is_finite)?);
         }
+        let is_native = tagger.compute.kernels == Kernels::Native;
         let buffers = [tagger.master(), gradients.with_loss(), &self.moments[0], &self.moments[1]];
         for &Section { ref range, decay, rate_scale } in &self.sections {
             let held = self.held.iter().map(|held| held.start.max(range.start)..held.end.min(range.end));
@@ -152,7 +154,12 @@ impl Optimiser {
                     decay,
                     epsilon: self.epsilon,
                 };
-                update.apply(buffers, &held)?;
+                match is_native {
+                    true => held
+                        .iter()
+                        .try_for_each(|held| native::apply(&update, buffers, tagger.rounded(), held))?,
+                    false => update.apply(buffers, &held)?,
+                }
             }
         }
         if let Some(tables) = self.sections.last().filter(|_| self.decay > 0.0) {
@@ -162,6 +169,6 @@ impl Optimiser {
         if let Some((scale, overflow)) = self.scale.as_ref().zip(overflow) {
             scale.adapt(&overflow)?;
         }
-        self.held.iter().try_for_each(|range| tagger.refresh_part(range.clone()))
+        self.held.iter().filter(|_| !is_native).try_for_each(|range| tagger.refresh_part(range.clone()))
     }
 }

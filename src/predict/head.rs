@@ -22,6 +22,10 @@ impl Head {
         }
     }
 
+    pub fn with(self, decoder: Decoder) -> Self {
+        Self { decoder, ..self }
+    }
+
     /// Reads output names in the IOB, BIOES or BILOU schemes. A bare label is an I.
     pub fn from_names(names: &[String]) -> Result<Self> {
         ensure!(

@@ -2,11 +2,15 @@
 
 mod card;
 mod head;
+mod ladder;
 mod model;
+mod second_look;
 mod stream;
 mod words;
 
 pub use card::{Card, SCREEN};
 pub use head::Head;
+pub use ladder::Ladder;
 pub use model::{Device, Model, load_tagger};
-pub use words::word_probabilities;
+pub use second_look::SecondLook;
+pub use words::{Readers, Stopped, word_probabilities};

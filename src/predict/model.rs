@@ -1,15 +1,18 @@
 //! A model that is ready to find mentions: an exported run, ensemble or cascade, or any token classifier.
 
+use std::cell::OnceCell;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use tch::{Cuda, Kind};
 
-use super::{Card, Head, word_probabilities};
+use super::ladder::widest;
+use super::{Card, Head, Ladder, Readers, SecondLook};
 use crate::cluster::Group;
 use crate::corpus::{Mention, check_length};
 use crate::ensemble::Ensemble;
+use crate::manifest::Method;
 use crate::model::{Compute, Tagger};
 use crate::pretrained::{Pretrained, Source};
 use crate::text::{
@@ -46,9 +49,17 @@ impl Device {
 
 /// Finds mentions in texts. It can be moved to another thread, but not shared between threads.
 pub struct Model {
-    ensemble: Ensemble<Classifier>,
+    ensemble: Ensemble<Voter>,
+    is_fp32: bool,
     pub(crate) tags: TagSet,
     pub(super) device: tch::Device,
+}
+
+/// The classifiers whose mean makes one decision: all of a weighted mean, one member of a vote, or a screen.
+struct Voter {
+    mean: Ensemble<Classifier>,
+    /// What a screen passes a text at.
+    screens_at: Option<f32>,
 }
 
 /// One token classifier, with all that it needs to read texts.
@@ -56,6 +67,8 @@ struct Classifier {
     preprocessor: Preprocessor,
     tagger: Tagger,
     head: Head,
+    /// Made when it is first needed.
+    ladder: OnceCell<Ladder>,
 }
 
 impl Model {
@@ -93,7 +106,26 @@ impl Model {
 
     fn new(ensemble: Ensemble<Classifier>, device: tch::Device) -> Self {
         let labels = ensemble.weighted().flat_map(|(_, member)| member.head.tags.labels());
-        Self { tags: TagSet::new(labels.map(String::as_str)), ensemble, device }
+        let tags = TagSet::new(labels.map(String::as_str));
+        let Ensemble { method, members, threshold, screen, screen_threshold } = ensemble;
+        let voter =
+            |members| Voter { mean: Ensemble { members, threshold, ..Ensemble::mean([]) }, screens_at: None };
+        let voters = match method {
+            Method::Vote => members.into_iter().map(|member| (member.weight, voter(vec![member]))).collect(),
+            Method::Mean | Method::Weighted => vec![(1.0, voter(members))],
+        };
+        let screen =
+            screen.map(|screen| Voter { mean: Ensemble::mean([screen]), screens_at: Some(screen_threshold) });
+        let ensemble = Ensemble { screen, screen_threshold, ..Ensemble::new(method, voters) };
+        Self { tags, ensemble, is_fp32: false, device }
+    }
+
+    /// Makes it read every text in fp32.
+    ///
+    /// Otherwise it reads each in the device's fastest arithmetic, and again more exactly if its mentions are in
+    /// doubt. That gives the same mentions several times sooner, with slightly different confidences.
+    pub fn in_fp32(self) -> Self {
+        Self { is_fp32: true, ..self }
     }
 
     pub(super) fn is_cascade(&self) -> bool {
@@ -116,17 +148,45 @@ impl Model {
     /// As [`Self::predict`], for texts that may come with their own words.
     pub(super) fn predict_inputs(&self, texts: &[Input]) -> Result<Vec<Vec<(Mention, f32)>>> {
         texts.iter().try_for_each(|input| check_length(input.text))?;
-        self.ensemble.predict(|classifier, some| match some {
-            Some(some) => classifier.read(&some.iter().map(|&text| texts[text]).collect_vec()),
-            None => classifier.read(texts),
-        })
+        let all = Vec::from_iter(0..texts.len());
+        self.ensemble.predict(|voter, some| voter.read(texts, some.unwrap_or(&all), self.is_fp32))
+    }
+}
+
+impl Voter {
+    fn read(&self, texts: &[Input], some: &[usize], is_fp32: bool) -> Result<WordProbabilities> {
+        let readers = Readers { group: &Group::alone(), watch: &|_| Ok(()) };
+        let ladders = self.mean.try_map(|classifier| Ok((classifier, classifier.ladder(is_fp32)?)))?;
+        let read = |rung, some: &[usize]| {
+            let texts = some.iter().map(|&text| texts[text]).collect_vec();
+            ladders.blend(|(classifier, ladder)| {
+                let encoded = classifier.preprocessor.encode(&texts)?;
+                ladder.read(rung, &classifier.head, &Vec::from_iter(&encoded), &readers)
+            })
+        };
+        let margin =
+            |rung| widest(ladders.models().map(|(_, ladder)| ladder.margin(rung))).filter(|_| !is_fp32);
+        let is_in_doubt = |found: &WordProbabilities, text, margin| match self.screens_at {
+            Some(threshold) => {
+                let [least, most] = found.mention_probability_within(text, margin);
+                least < threshold && threshold <= most
+            }
+            None => found.tags_are_in_doubt(text, margin),
+        };
+        SecondLook { margin: &margin, read: &read, is_in_doubt: &is_in_doubt }.probabilities(some)
     }
 }
 
 impl Classifier {
-    fn read(&self, texts: &[Input]) -> Result<WordProbabilities> {
-        let encoded = self.preprocessor.encode(texts)?;
-        word_probabilities(&self.tagger, &self.head, &Vec::from_iter(&encoded), &Group::alone())
+    fn ladder(&self, is_fp32: bool) -> Result<&Ladder> {
+        if let Some(ladder) = self.ladder.get() {
+            return Ok(ladder);
+        }
+        let ladder = match is_fp32 {
+            true => Ladder::exact(&self.tagger)?,
+            false => Ladder::new(&self.tagger, &self.preprocessor, &Group::alone())?,
+        };
+        Ok(self.ladder.get_or_init(|| ladder))
     }
 
     fn load(name: &str, source: Source, card: Option<Card>, device: tch::Device) -> Result<Self> {
@@ -144,7 +204,7 @@ impl Classifier {
         let subtokenizer = Subtokenizer::load(&pretrained.tokenizer_folder)?;
         pretrained.architecture.check_vocabulary(subtokenizer.vocabulary())?;
         let preprocessor = Preprocessor::new(&rules, subtokenizer, max_length).with_context(failed)?;
-        Ok(Self { preprocessor, tagger, head })
+        Ok(Self { preprocessor, tagger, head, ladder: OnceCell::new() })
     }
 }
 
@@ -162,5 +222,5 @@ pub fn load_tagger(pretrained: &Pretrained, decoder: Decoder, device: tch::Devic
         |_| false,
         |parameter, out| weights.read(parameter, out),
     )?;
-    Ok((tagger, Head { decoder, ..head }))
+    Ok((tagger, head.with(decoder)))
 }

@@ -9,15 +9,42 @@ use crate::model::{Batch, Sequence, Tagger, cut_to_budget, smaller_budget};
 use crate::text::{EncodedText, Role, Tag, Window, WordProbabilities};
 use crate::torch::{self, host};
 
-/// Batches that a GPU may run ahead of the host's reading of their results.
-const IN_FLIGHT: usize = 16;
+/// Batches that a GPU may run ahead of the host's reading of their results, and that a CPU takes between looks at the clock.
+const GPU_ROUND: usize = 16;
+const CPU_ROUND: usize = 2;
+
+/// The ranks that read some texts together.
+pub struct Readers<'a> {
+    pub group: &'a Group,
+    /// Told on every rank, between rounds of batches, how many more subtokens are read. It may return [`Stopped`].
+    pub watch: &'a dyn Fn(usize) -> Result<()>,
+}
+
+/// The whole group has been asked to stop.
+#[derive(Debug, thiserror::Error)]
+#[error("stopped")]
+pub struct Stopped;
 
 /// The probabilities of each word's first subtoken. Collective: every rank gets them all.
 pub fn word_probabilities(
     tagger: &Tagger,
     head: &Head,
     texts: &[&EncodedText],
-    group: &Group,
+    readers: &Readers,
+) -> Result<WordProbabilities> {
+    let found = unchecked_probabilities(tagger, head, texts, readers)?;
+    if found.values.iter().any(|value| value.is_nan()) {
+        return Err(GroupError("the model's outputs are not finite".into()).into());
+    }
+    Ok(found)
+}
+
+/// [`word_probabilities`], of which some may not be numbers.
+pub(super) fn unchecked_probabilities(
+    tagger: &Tagger,
+    head: &Head,
+    texts: &[&EncodedText],
+    Readers { group, watch }: &Readers,
 ) -> Result<WordProbabilities> {
     let mut result = WordProbabilities { decoder: head.decoder, ..WordProbabilities::new(head.tags.clone()) };
     // Each window, with the number of words in the texts before its own.
@@ -30,12 +57,18 @@ pub fn word_probabilities(
     windows.sort_by_key(|(_, window)| window.ids.len());
     // Ranks must cut alike, so this is not the budget that one of them may have lowered.
     let batches = cut_to_budget(&windows, length, tagger.compute.token_budget());
-    let own: Vec<_> = batches.into_iter().skip(group.rank()).step_by(group.size()).collect();
+    let round = group.size() * if tagger.compute.device.is_cuda() { GPU_ROUND } else { CPU_ROUND };
 
     // Each word is written by one rank and zero on the others, so their sum is exact.
     let width = head.tags.count();
     result.values = vec![0.0; result.words.len() * width];
-    for batches in own.chunks(IN_FLIGHT) {
+    let mut read = None;
+    for batches in batches.chunks(round) {
+        read.replace(batches.iter().copied().flatten().map(length).sum()).map(watch).transpose()?;
+        let batches: Vec<_> = batches.iter().copied().skip(group.rank()).step_by(group.size()).collect();
+        if batches.is_empty() {
+            continue;
+        }
         let queued: Vec<Tensor> =
             batches.iter().map(|batch| within_memory(tagger, batch)).collect::<Result<_>>()?;
         let outputs = watched(|| host::download(&Tensor::f_cat(&queued, 0)?))?;
@@ -53,9 +86,6 @@ pub fn word_probabilities(
         }
     }
     group.sum(&mut result.values);
-    if result.values.iter().any(|value| value.is_nan()) {
-        return Err(GroupError("the model's outputs are not finite".into()).into());
-    }
     for word in result.values.chunks_exact_mut(width).filter(|word| word.iter().all(|&value| value == 0.0)) {
         word[Tag::OUTSIDE.index()] = 1.0;
     }
@@ -84,11 +114,15 @@ fn within_memory(tagger: &Tagger, windows: &[(usize, &Window)]) -> Result<Tensor
 }
 
 fn first_subtokens(tagger: &Tagger, windows: &[(usize, &Window)]) -> Result<Tensor> {
+    Ok(tagger.logits(&batch_of(windows.iter().map(|(_, window)| *window)))?.f_softmax(1, None)?)
+}
+
+/// A batch that asks for the logits of each word's first subtoken.
+pub(super) fn batch_of<'a>(windows: impl Iterator<Item = &'a Window>) -> Batch {
     let label = |role: &Role| matches!(role, Role::First(_)).then_some(Tag::OUTSIDE);
-    let sequences = windows.iter().map(|(_, window)| Sequence {
+    Batch::of(windows.map(|window| Sequence {
         ids: &window.ids,
         labels: window.roles.iter().map(label).collect(),
         targets: Vec::new(),
-    });
-    Ok(tagger.logits(&Batch::of(sequences))?.f_softmax(1, None)?)
+    }))
 }

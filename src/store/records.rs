@@ -258,7 +258,7 @@ impl TrainingState {
 }
 
 /// How far a run has got, for display. It may be ahead of the checkpoint, so no choice depends on it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     pub step: usize,
     pub steps: usize,
@@ -267,5 +267,21 @@ pub struct Progress {
     /// Those that have ended.
     pub epochs: Vec<EpochRecord>,
     pub texts_per_second: f64,
+    /// These two count scoring, mining and the final predictions too.
     pub seconds_left: f64,
+    #[serde(default)]
+    pub share_done: f64,
+    #[serde(default)]
+    pub activity: Activity,
+}
+
+/// What a run is busy with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    #[default]
+    Training,
+    Mining,
+    Scoring,
+    Predicting,
 }

@@ -139,6 +139,11 @@ impl Claim {
             write_json(&folder.join("run.json"), record)
         })?;
         atomic::rename(&staged, &self.store.run_folder(&self.run))?;
+        self.clear()
+    }
+
+    /// Removes a finished run's progress.
+    pub fn clear(&self) -> Result<()> {
         remove(&self.work_folder())
     }
 

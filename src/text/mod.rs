@@ -3,6 +3,7 @@
 mod cache;
 mod decoder;
 mod dictionary;
+mod doubt;
 mod encoded;
 mod preprocessor;
 mod probabilities;

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{c_char, c_void};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use anyhow::{Result, ensure};
+use bytemuck::Pod;
+use ndarray::{ArrayView1, ArrayView2, ArrayViewMut1, ArrayViewMut2};
 use tch::{Device, Kind, Tensor};
 
 use super::check;
@@ -17,35 +19,61 @@ unsafe extern "C" {
     fn medspan_on_each_thread(work: extern "C" fn(*const c_void), context: *const c_void) -> *mut c_char;
 }
 
-/// The values of a contiguous fp32 CPU tensor. Do not write to a view of it while they are held.
-pub fn floats(tensor: &Tensor) -> Result<&[f32]> {
-    // SAFETY: the memory is initialised or plain floats, and lives as long as the tensor.
+/// The memory of a contiguous CPU tensor. Do not write to a view of it while this is held.
+pub fn values<T: Pod>(tensor: &Tensor) -> Result<&[T]> {
+    // SAFETY: any bytes are a `T`, and the memory lives as long as the tensor.
     Ok(unsafe { &*memory(tensor)? })
 }
 
-/// As [`floats`], for writing. Do not use a view of the tensor while they are held.
-pub fn floats_mut(tensor: &mut Tensor) -> Result<&mut [f32]> {
-    // SAFETY: as in `floats`, and the tensor is borrowed exclusively.
+/// As [`values`], for writing. Do not use a view of the tensor while this is held.
+pub fn values_mut<T: Pod>(tensor: &mut Tensor) -> Result<&mut [T]> {
+    // SAFETY: as in `values`, and the tensor is borrowed exclusively.
     Ok(unsafe { &mut *memory(tensor)? })
 }
 
-/// As [`floats_mut`], for a tensor of floats of any width.
-pub fn bytes_mut(tensor: &mut Tensor) -> Result<&mut [u8]> {
-    let usable = tensor.device() == Device::Cpu && tensor.is_contiguous() && tensor.is_floating_point();
-    ensure!(usable && tensor.numel() > 0, "expected a contiguous CPU tensor of floats");
-    let length = tensor.numel() * tensor.kind().elt_size_in_bytes();
-    // SAFETY: as in `floats_mut`. Any bytes make valid floats.
-    Ok(unsafe { std::slice::from_raw_parts_mut(tensor.data_ptr().cast(), length) })
+fn memory<T>(tensor: &Tensor) -> Result<*mut [T]> {
+    let bytes = tensor.numel() * tensor.kind().elt_size_in_bytes();
+    let start = if bytes == 0 { std::ptr::dangling_mut() } else { tensor.data_ptr().cast::<T>() };
+    let fits = start.is_aligned() && bytes.is_multiple_of(size_of::<T>());
+    let found = (tensor.device(), tensor.is_contiguous(), fits);
+    ensure!(
+        found == (Device::Cpu, true, true),
+        "expected a contiguous and aligned CPU tensor, found {found:?}"
+    );
+    Ok(std::ptr::slice_from_raw_parts_mut(start, bytes / size_of::<T>()))
 }
 
-fn memory(tensor: &Tensor) -> Result<*mut [f32]> {
-    let found = (tensor.device(), tensor.kind(), tensor.is_contiguous());
-    ensure!(
-        found == (Device::Cpu, Kind::Float, true),
-        "expected a contiguous fp32 CPU tensor, found {found:?}"
-    );
-    let start = if tensor.numel() == 0 { std::ptr::dangling_mut() } else { tensor.data_ptr().cast() };
-    Ok(std::ptr::slice_from_raw_parts_mut(start, tensor.numel()))
+/// [`values`] of an fp32 tensor.
+pub fn floats(tensor: &Tensor) -> Result<&[f32]> {
+    ensure!(tensor.kind() == Kind::Float, "expected fp32, found {:?}", tensor.kind());
+    values(tensor)
+}
+
+pub fn floats_mut(tensor: &mut Tensor) -> Result<&mut [f32]> {
+    floats(tensor)?;
+    values_mut(tensor)
+}
+
+/// [`values`] of a matrix, which threads can share out by rows or by columns.
+pub fn matrix<T: Pod>(tensor: &Tensor) -> Result<ArrayView2<'_, T>> {
+    let (rows, columns) = tensor.size2()?;
+    Ok(ArrayView2::from_shape((rows as usize, columns as usize), values(tensor)?)?)
+}
+
+pub fn matrix_mut<T: Pod>(tensor: &mut Tensor) -> Result<ArrayViewMut2<'_, T>> {
+    let shape = matrix::<T>(tensor)?.dim();
+    Ok(ArrayViewMut2::from_shape(shape, values_mut(tensor)?)?)
+}
+
+/// A row of a [`matrix`], or of any range of its columns.
+#[inline(always)]
+pub fn row<T>(row: ArrayView1<'_, T>) -> &[T] {
+    row.to_slice().expect("a row is contiguous")
+}
+
+#[inline(always)]
+pub fn row_mut<T>(row: ArrayViewMut1<'_, T>) -> &mut [T] {
+    row.into_slice().expect("a row is contiguous")
 }
 
 /// The values of a tensor of any kind, on any device. Waits for that device.
@@ -74,6 +102,21 @@ pub fn for_each<Item, Scratch: Default>(
     };
     // SAFETY: the binding returns only when every thread has left `call`.
     unsafe { check(medspan_on_each_thread(call, (&raw const drain).cast())) }
+}
+
+/// [`for_each`] for work that can fail.
+pub fn try_for_each<Item, Scratch: Default>(
+    items: impl Iterator<Item = Item> + Send,
+    work: impl Fn(&mut Scratch, Item) -> Result<()> + Sync,
+) -> Result<()> {
+    let failure = OnceLock::new();
+    for_each(items, |scratch, item| _ = work(scratch, item).map_err(|error| failure.set(error)))?;
+    failure.into_inner().map_or(Ok(()), Err)
+}
+
+/// How many threads [`for_each`] uses.
+pub fn threads() -> usize {
+    tch::get_num_threads() as usize
 }
 
 /// Gives new CPU tensors a heap of their own, from mimalloc.

@@ -9,6 +9,7 @@ pub mod cuda;
 mod faults;
 pub mod guest;
 pub mod host;
+pub mod microkernel;
 pub mod nccl;
 pub mod ops;
 

@@ -69,11 +69,13 @@ unsafe extern "C" {
         bounds: In,
         longest: i64,
         dropout: f64,
+        window: *const i64,
     ) -> *mut c_char;
 }
 
 /// libtorch sends fp32 products to MKL, which leaves AVX-512 unused on AMD processors and runs at
-/// half of oneDNN's rate there. Its entry to oneDNN accepts only processors with AVX-512.
+/// half of oneDNN's rate there. Its entry to oneDNN accepts only processors with AVX-512, and only
+/// if `ONEDNN_MAX_CPU_ISA` allows that.
 static ONEDNN: LazyLock<bool> = LazyLock::new(|| {
     #[cfg(target_arch = "x86_64")]
     let wide = is_x86_feature_detected!("avx512bw")
@@ -81,7 +83,9 @@ static ONEDNN: LazyLock<bool> = LazyLock::new(|| {
         && is_x86_feature_detected!("avx512dq");
     #[cfg(not(target_arch = "x86_64"))]
     let wide = false;
-    wide && tch::utils::has_mkldnn()
+    let zeros = || Tensor::f_zeros([2, 2], (Kind::Float, Device::Cpu));
+    let accepts = || onednn_matmul(&zeros()?, &zeros()?, &zeros()?, false);
+    wide && accepts().is_ok()
 });
 
 pub fn uses_onednn(tensor: &Tensor) -> bool {
@@ -99,11 +103,15 @@ pub fn matmul_into(out: &Tensor, left: &Tensor, right: &Tensor, add: bool) -> Re
     if out.kind() != left.kind() {
         return widening_matmul_into(out, left, right, add);
     } else if uses_onednn(out) {
-        // SAFETY: the tensors outlive the call.
-        return unsafe { check(medspan_onednn_matmul(raw(left), raw(right), raw(out), add.into())) };
+        return onednn_matmul(out, left, right, add);
     }
     let _ = if add { out.shallow_clone().f_addmm_(left, right)? } else { left.f_mm_out(out, right)? };
     Ok(())
+}
+
+fn onednn_matmul(out: &Tensor, left: &Tensor, right: &Tensor, add: bool) -> Result<()> {
+    // SAFETY: the tensors outlive the call.
+    unsafe { check(medspan_onednn_matmul(raw(left), raw(right), raw(out), add.into())) }
 }
 
 /// cuBLAS sums in fp32, and can write that sum as it is. A CPU has no such kernel.
@@ -205,16 +213,20 @@ pub fn layer_norm_backward(
 
 /// Variable-length flash attention over [subtokens, heads, head width] inputs and int32 `bounds`.
 ///
-/// Returns the output, and the three tensors that its backward pass asks for.
+/// A `window` is the greatest distance attended to. Returns the output, and the three tensors that its backward pass asks for.
 pub fn flash_attention(
     inputs: &[Tensor; 3],
     bounds: &Tensor,
     longest: i64,
     dropout: f64,
+    window: Option<i64>,
 ) -> Result<[Tensor; 4]> {
-    let [query, key, value] = inputs.each_ref().map(raw);
-    // SAFETY: the tensors outlive the call, and the binding returns four.
-    unsafe { returned(|out| medspan_flash_attention(out, query, key, value, raw(bounds), longest, dropout)) }
+    let ([query, key, value], window) =
+        (inputs.each_ref().map(raw), window.as_ref().map_or(ptr::null(), ptr::from_ref));
+    // SAFETY: the tensors and window outlive the call. The binding accepts a null window, and returns four.
+    unsafe {
+        returned(|out| medspan_flash_attention(out, query, key, value, raw(bounds), longest, dropout, window))
+    }
 }
 
 /// Memory-efficient attention over [batch, rows, heads, head width] inputs.

@@ -8,12 +8,12 @@ use rand::seq::SliceRandom;
 
 use super::augment::{MentionSwapper, can_swap};
 use super::sampling::Sampler;
-use super::{Example, Training};
+use super::{Example, Training, scoring};
 use crate::corpus::Document;
 use crate::digest::stream;
 use crate::model::Tagger;
-use crate::predict::{Head, word_probabilities};
-use crate::text::EncodedText;
+use crate::predict::Readers;
+use crate::text::{Decoder, EncodedText, WordProbabilities};
 
 /// A negative is hard only if the model gives one of its words more than this probability of being in a mention.
 const LEAST_HARDNESS: f32 = 0.05;
@@ -67,6 +67,14 @@ impl<'a> Epochs<'a> {
         self.always.len() + self.sampler.as_ref().map_or(0, |sampler| sampler.size)
     }
 
+    /// About how many subtokens an epoch trains on, and how many it reads to choose its negatives.
+    pub fn subtokens(&self) -> [usize; 2] {
+        let count =
+            |texts: &[usize]| texts.iter().map(|&at| self.setup.examples[at].text.subtokens()).sum::<usize>();
+        let mined = if self.setup.settings.mining > 1.0 { count(&self.candidates(1)) } else { 0 };
+        [count(&self.always) + count(&self.candidates(0)), mined]
+    }
+
     /// Whether any of this many epochs can hold each subtoken.
     pub fn subtokens_read(&self, epochs: usize) -> Result<Vec<bool>> {
         let epochs = if self.sampler.is_some() || !self.swappable.is_empty() { epochs } else { 0 };
@@ -81,7 +89,7 @@ impl<'a> Epochs<'a> {
     }
 
     /// The positions of the negatives that `epoch` trains on: the hardest of its candidates. Collective.
-    pub fn sample(&self, epoch: usize, tagger: &Tagger) -> Result<Vec<usize>> {
+    pub fn sample(&self, epoch: usize, tagger: &Tagger, readers: &Readers) -> Result<Vec<usize>> {
         let (Some(sampler), candidates) = (&self.sampler, self.candidates(epoch)) else {
             return Ok(Vec::new());
         };
@@ -89,8 +97,15 @@ impl<'a> Epochs<'a> {
             return Ok(candidates);
         }
         let texts = candidates.iter().map(|&at| self.setup.examples[at].text).collect_vec();
-        let found =
-            word_probabilities(tagger, &Head::of(self.setup.tags), &texts, &self.setup.exchange.group)?;
+        let may_be_hard = |found: &WordProbabilities, text, margin| {
+            found.mention_probability_within(text, margin)[1] > LEAST_HARDNESS
+        };
+        let found = scoring::probabilities(
+            (self.setup, tagger),
+            &texts,
+            (Decoder::default(), &may_be_hard),
+            readers,
+        )?;
         // The sort is stable, so the texts that the model is sure of stay in the order drawn.
         let hardness = (0..texts.len()).map(|text| found.mention_probability(text).max(LEAST_HARDNESS));
         let hardest = hardness.zip(candidates).sorted_by(|a, b| b.0.total_cmp(&a.0));

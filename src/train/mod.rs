@@ -8,12 +8,14 @@ mod naive_bayes;
 mod resume;
 mod run;
 mod sampling;
+mod scoring;
 mod setup;
 mod start;
 mod step;
 mod validation;
+mod workload;
 
 pub use examples::Example;
-pub use run::{Trained, train};
+pub use run::{REPORT_EVERY, Trained, train};
 pub use setup::Training;
 pub use step::{StepOptions, Stepper};

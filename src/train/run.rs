@@ -1,5 +1,6 @@
 //! A run from its base model to the weights that it keeps.
 
+use std::cell::RefCell;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
@@ -11,17 +12,20 @@ use super::resume::{Checkpoint, CheckpointWriter};
 use super::setup::Training;
 use super::start::initial_tagger;
 use super::step::Stepper;
-use super::validation::{best_epoch, score_epoch};
+use super::validation::{best_epoch, read_validation, score_epoch};
+use super::workload::Workload;
 use crate::cluster::{Group, GroupError, watched};
 use crate::manifest::{Keep, Settings};
 use crate::model::Tagger;
-use crate::predict::{Head, word_probabilities};
-use crate::store::{Progress, RunRecord, Stint, TrainingState};
+use crate::predict::{Readers, Stopped};
+use crate::store::{Activity, Progress, RunRecord, Stint, TrainingState};
 use crate::text::WordProbabilities;
 use crate::torch::host;
 
 /// How often losses are read from the device and progress is reported.
-const REPORT_EVERY: Duration = Duration::from_secs(1);
+pub const REPORT_EVERY: Duration = Duration::from_secs(1);
+
+type Report<'a> = &'a mut dyn FnMut(&Progress) -> Result<()>;
 
 /// A finished run. Only the group's leader has the kept epoch's weights in its tagger.
 pub struct Trained {
@@ -29,12 +33,14 @@ pub struct Trained {
     pub record: RunRecord,
     /// The kept weights' fp32 probabilities on the validation texts, if an evaluation has computed them.
     pub validation: Option<WordProbabilities>,
+    /// Of the run's work. Its final predictions are the rest.
+    pub share_done: f64,
 }
 
 /// Trains, from resume state if there is any. `None` if paused or interrupted, with that state saved. Collective.
 ///
 /// `report` is first called before any work, with the step that training starts from.
-pub fn train(setup: &Training, report: &mut dyn FnMut(&Progress) -> Result<()>) -> Result<Option<Trained>> {
+pub fn train(setup: &Training, report: Report) -> Result<Option<Trained>> {
     let group = &setup.exchange.group;
     let mut run = group.agree(Run::start(setup))?;
     run.resume()?;
@@ -42,15 +48,15 @@ pub fn train(setup: &Training, report: &mut dyn FnMut(&Progress) -> Result<()>) 
     while run.state.epochs.len() < setup.pause_after {
         // An evaluation takes an iteration of its own, so that a save or a stop can come before it.
         let evaluates = run.evaluation_is_due();
-        if evaluates {
-            run.evaluate()?
-        } else {
-            run.step()?
-        }
-        if run.is_over() {
+        let is_stopped = match if evaluates { run.evaluate(report) } else { run.step(report) } {
+            Err(error) if error.is::<Stopped>() => true,
+            result => result.map(|()| false)?,
+        };
+        if !is_stopped && run.is_over() {
             report(&run.progress())?;
             return run.finish().map(Some);
-        } else if run.state.epochs.len() == setup.pause_after {
+        } else if is_stopped || run.state.epochs.len() == setup.pause_after {
+            run.read_losses()?;
             run.save()?;
             run.writer.wait()?;
             report(&run.progress())?;
@@ -97,7 +103,9 @@ struct Run<'a> {
     unread_losses: Vec<Tensor>,
     writer: CheckpointWriter,
     began: Instant,
-    first_step: usize,
+    workload: Workload,
+    /// The work that earlier stints did.
+    head_start: f64,
     /// `train_seconds` counts the time up to this moment.
     counted: Instant,
     saved: Instant,
@@ -109,6 +117,7 @@ impl<'a> Run<'a> {
         let steps_per_epoch = epochs.size().div_ceil(setup.settings.batch_size);
         let steps = setup.settings.steps.unwrap_or(steps_per_epoch * setup.settings.epochs as usize);
         let tagger = initial_tagger(setup, &epochs.subtokens_read(steps.div_ceil(steps_per_epoch))?)?;
+        let workload = Workload::new(setup, &epochs, tagger.compute, [steps_per_epoch, steps]);
         let stepper = Stepper::new(tagger, setup.settings, steps, setup.exchange, setup.options)?;
         let now = Instant::now();
         Ok(Self {
@@ -125,7 +134,8 @@ impl<'a> Run<'a> {
             unread_losses: Vec::new(),
             writer: CheckpointWriter::new(setup.resume_file),
             began: now,
-            first_step: 0,
+            workload,
+            head_start: 0.0,
             counted: now,
             saved: now,
         })
@@ -154,15 +164,20 @@ impl<'a> Run<'a> {
         let device = if self.setup.device.is_cuda() { "cuda" } else { "cpu" }.to_owned();
         self.state.stints.push(Stint { started, seconds: 0.0, ranks: self.group.members().to_vec(), device });
         let now = Instant::now();
-        (self.began, self.counted, self.saved, self.first_step) = (now, now, now, self.state.step);
+        (self.began, self.counted, self.saved) = (now, now, now);
+        self.head_start = self.workload.done(&self.state, Activity::Training, 0);
         Ok(())
     }
 
-    fn step(&mut self) -> Result<()> {
+    fn step(&mut self, report: Report) -> Result<()> {
         let (Training { tags, settings, .. }, step) = (self.setup, self.state.step);
         let (number, position) = (step / self.steps_per_epoch, step % self.steps_per_epoch);
         if position == 0 {
-            (self.state.sample, self.epoch) = (self.epochs.sample(number, &self.stepper.tagger)?, None);
+            if number > 0 && settings.mining > 1.0 {
+                self.stepper.gather_weights()?;
+            }
+            let sample = |readers: &Readers| self.epochs.sample(number, &self.stepper.tagger, readers);
+            (self.state.sample, self.epoch) = (self.reading(Activity::Mining, report, sample)?, None);
         }
         let epoch = match &mut self.epoch {
             Some(epoch) => epoch,
@@ -174,6 +189,26 @@ impl<'a> Run<'a> {
         self.state.step += 1;
         self.trace("took");
         Ok(())
+    }
+
+    /// Runs `read`, which reports its progress and ends with [`Stopped`] if a stop is requested. Collective.
+    fn reading<T>(
+        &self,
+        activity: Activity,
+        report: Report,
+        read: impl FnOnce(&Readers) -> Result<T>,
+    ) -> Result<T> {
+        let seen = RefCell::new((report, 0, Instant::now()));
+        let watch = |more: usize| {
+            let (report, subtokens, reported) = &mut *seen.borrow_mut();
+            *subtokens += more;
+            if reported.elapsed() >= REPORT_EVERY {
+                *reported = Instant::now();
+                report(&self.progress_in(activity, *subtokens))?;
+            }
+            if self.setup.interrupt.requested_in(self.group)? { Err(Stopped.into()) } else { Ok(()) }
+        };
+        read(&Readers { group: self.group, watch: &watch })
     }
 
     fn trace(&self, action: &str) {
@@ -209,6 +244,9 @@ impl<'a> Run<'a> {
 
     /// Waits for the device, so that the time counted is the time that the steps took.
     fn read_losses(&mut self) -> Result<()> {
+        if self.unread_losses.is_empty() {
+            return Ok(());
+        }
         let losses =
             watched(|| host::download(&Tensor::f_stack(&std::mem::take(&mut self.unread_losses), 0)?))?;
         if let Some(at) = losses.iter().position(|loss| !loss.is_finite()) {
@@ -229,12 +267,11 @@ impl<'a> Run<'a> {
     }
 
     /// Scores the epoch that has just ended, and keeps its weights if it is the best so far.
-    fn evaluate(&mut self) -> Result<()> {
+    fn evaluate(&mut self, report: Report) -> Result<()> {
         self.trace("evaluating");
         self.stepper.gather_weights()?;
-        let Training { tags, validation, settings, .. } = self.setup;
-        let texts: Vec<_> = validation.iter().map(|example| example.text).collect();
-        let mut found = word_probabilities(&self.stepper.tagger, &Head::of(tags), &texts, self.group)?;
+        let read = |readers: &Readers| read_validation(self.setup, &self.stepper.tagger, readers);
+        let (settings, mut found) = (self.setup.settings, self.reading(Activity::Scoring, report, read)?);
         let number = self.state.epochs.len();
         let loss =
             std::mem::take(&mut self.state.epoch_loss) / (self.state.step - self.steps_in(number)) as f64;
@@ -291,10 +328,16 @@ impl<'a> Run<'a> {
     }
 
     fn progress(&self) -> Progress {
-        // Until this stint has taken a step, the earlier ones give the pace.
-        let seconds_per_step = match self.state.step - self.first_step {
-            0 => self.state.train_seconds / self.state.step.max(1) as f64,
-            taken => self.began.elapsed().as_secs_f64() / taken as f64,
+        self.progress_in(Activity::Training, 0)
+    }
+
+    /// The progress once `subtokens` have been read for `activity`.
+    fn progress_in(&self, activity: Activity, subtokens: usize) -> Progress {
+        let (done, total) = (self.workload.done(&self.state, activity, subtokens), self.workload.total);
+        // Until this stint has done some work, the earlier ones give the pace.
+        let (seconds, work) = match done > self.head_start {
+            true => (self.began.elapsed().as_secs_f64(), done - self.head_start),
+            false => (self.state.stints.iter().map(|stint| stint.seconds).sum(), done.max(1.0)),
         };
         Progress {
             step: self.state.step,
@@ -302,7 +345,9 @@ impl<'a> Run<'a> {
             loss: self.state.recent_loss,
             epochs: self.state.epochs.clone(),
             texts_per_second: self.texts_per_second(),
-            seconds_left: seconds_per_step * (self.steps - self.state.step) as f64,
+            seconds_left: seconds * (total - done) / work,
+            share_done: done / total.max(1.0),
+            activity,
         }
     }
 
@@ -314,6 +359,7 @@ impl<'a> Run<'a> {
         if let Some(kept) = &self.kept_weights {
             self.stepper.optimiser.updated_weights(&self.stepper.tagger)?.f_copy_(kept)?;
         }
+        let share_done = self.progress().share_done;
         let record = RunRecord {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             settings: self.setup.settings.clone(),
@@ -322,6 +368,6 @@ impl<'a> Run<'a> {
             kept_epoch: self.state.kept_epoch,
             stints: self.state.stints,
         };
-        Ok(Trained { tagger: self.stepper.tagger, record, validation: self.kept_probabilities })
+        Ok(Trained { tagger: self.stepper.tagger, record, validation: self.kept_probabilities, share_done })
     }
 }

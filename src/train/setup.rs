@@ -21,7 +21,9 @@ pub struct Training<'a> {
     pub tags: &'a TagSet,
     pub examples: Vec<Example<'a>>,
     pub validation: Vec<Example<'a>>,
-    /// Encodes training texts whose mentions have been swapped.
+    /// In the other texts that the finished run will predict, for the time left.
+    pub predicted_subtokens: usize,
+    /// Encodes texts that the corpus lacks, such as those whose mentions have been swapped.
     pub preprocessor: &'a Preprocessor,
     pub lexicon: Option<&'a Lexicon>,
     /// The run pauses after this many epochs, if it has more.

@@ -1,21 +1,40 @@
 //! Scores epochs on the validation texts: each one's threshold and scores, and which is the best.
 
+use anyhow::Result;
 use itertools::Itertools;
 
-use super::Training;
+use super::{Training, scoring};
 use crate::manifest::{Keep, Threshold};
+use crate::model::Tagger;
+use crate::predict::Readers;
 use crate::store::EpochRecord;
-use crate::text::WordProbabilities;
+use crate::text::{Decoder, WordProbabilities};
 use crate::{ensemble, score};
 
-/// Scores an epoch from its probabilities on the validation texts, and sets their decoder to the run's.
+/// The probabilities of the validation texts, with the run's decoder but for a threshold that is yet to be chosen. Collective.
+pub(super) fn read_validation(
+    setup: &Training,
+    tagger: &Tagger,
+    readers: &Readers,
+) -> Result<WordProbabilities> {
+    let texts = setup.validation.iter().map(|example| example.text).collect_vec();
+    let thresholds = match setup.settings.threshold {
+        Threshold::Fixed(threshold) => vec![threshold as f32],
+        Threshold::Chosen(_) => ensemble::thresholds().to_vec(),
+    };
+    let decoder = Decoder { decoding: setup.settings.decoding, threshold: thresholds[0] };
+    let is_in_doubt = |found: &WordProbabilities, text, margin| {
+        found.tags_are_in_doubt_at(thresholds.iter().copied(), text, margin)
+    };
+    scoring::probabilities((setup, tagger), &texts, (decoder, &is_in_doubt), readers)
+}
+
+/// Scores an epoch from what [`read_validation`] found, and chooses its threshold if the run does.
 pub(super) fn score_epoch(setup: &Training, found: &mut WordProbabilities, train_loss: f64) -> EpochRecord {
     let Training { tags, validation, settings, .. } = setup;
     let gold = validation.iter().map(|example| example.mentions).collect_vec();
-    found.decoder.decoding = settings.decoding;
-    match settings.threshold {
-        Threshold::Fixed(threshold) => found.decoder.threshold = threshold as f32,
-        Threshold::Chosen(_) => ensemble::choose_threshold(found, &gold),
+    if let Threshold::Chosen(_) = settings.threshold {
+        ensemble::choose_threshold(found, &gold);
     }
     let gold_tags = validation.iter().flat_map(|example| tags.tag(&example.text.words, example.mentions));
     let found_tags = (0..found.texts()).flat_map(|text| found.tags_of(text));

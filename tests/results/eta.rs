@@ -11,19 +11,12 @@ fn an_estimate_weighs_runs_by_cost_and_counts_only_the_jobs_own_work() {
     let [old, resumed, long, retried] = [0, 1, 2, 3];
     let claim = |run: usize| x.store.claim(&x.plan.runs[run].id).unwrap().unwrap();
     let finish = |run: usize| x.train(&x.plan.runs[run].spec.name, finds(0..1));
-    let reach = |run, step| {
-        let progress = Progress {
-            step,
-            steps: 10,
-            loss: 0.0,
-            epochs: Vec::new(),
-            texts_per_second: 1.0,
-            seconds_left: 1.0,
-        };
+    let reach = |run, share_done| {
+        let progress = Progress { step: 10, steps: 10, share_done, ..Progress::default() };
         claim(run).save_progress(&progress).unwrap();
     };
     finish(old);
-    reach(resumed, 5);
+    reach(resumed, 0.5);
     let saved = serde_json::to_string(&TrainingState::default()).unwrap();
     std::fs::write(x.store.resume_file(&x.plan.runs[resumed].id), saved).unwrap();
     claim(retried).save_failure("earlier").unwrap();
@@ -36,7 +29,7 @@ fn an_estimate_weighs_runs_by_cost_and_counts_only_the_jobs_own_work() {
     };
     assert_eq!(look(), (3, 0, 0, 0.0, false));
     finish(resumed);
-    reach(long, 5);
+    reach(long, 0.5);
     let retry = claim(retried);
     assert_eq!(look(), (3, 1, 0, 0.5, true));
     retry.save_failure("again").unwrap();

@@ -19,13 +19,19 @@ impl Sequences {
         Ok(Self { bounds: inputs.tensors()?.bounds.f_to_kind(Kind::Int)?, longest, heads: heads as i64 })
     }
 
-    pub fn forward(&self, qkv: Tensor, masks: &DropoutMasks) -> Result<(Tensor, Backward<'_>)> {
+    pub fn forward(
+        &self,
+        qkv: Tensor,
+        window: Option<usize>,
+        masks: &DropoutMasks,
+    ) -> Result<(Tensor, Backward<'_>)> {
         let Self { bounds, longest, heads } = self;
         let (subtokens, rate) = (qkv.size()[0], masks.rates.attention);
+        let window = window.map(|window| window as i64);
         let inputs: [Tensor; 3] =
             qkv.f_view([subtokens, 3, *heads, -1])?.f_unbind(1)?.try_into().expect("three parts");
         let [output, logsumexp, random_state, unused] =
-            ops::flash_attention(&inputs, bounds, *longest, rate)?;
+            ops::flash_attention(&inputs, bounds, *longest, rate, window)?;
         let packed = output.f_reshape([subtokens, -1])?;
         let backward = move |grad_output: &Tensor| {
             let ([query, key, value], grad_output) = (&inputs, grad_output.f_view([subtokens, *heads, -1])?);
@@ -45,8 +51,8 @@ impl Sequences {
                 &random_state,
                 &unused,
                 None,
-                None,
-                None,
+                window,
+                window,
             )?
             .into();
             Ok(Tensor::f_stack(&gradients, 1)?.f_view([subtokens, -1])?)

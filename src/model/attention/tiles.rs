@@ -3,8 +3,13 @@
 //! Rows are padded to whole vectors so that every loop has a fixed width. Everything here is
 //! inlined into callers that are compiled once for each instruction set.
 
+use ndarray::ArrayViewMut2;
+
+use crate::model::native::math::exp;
+use crate::torch::{host, microkernel};
+
 /// Floats in the widest vector.
-const LANES: usize = 16;
+pub(super) const LANES: usize = 16;
 /// Rows of a product that are held in registers together.
 const BLOCK: usize = 4;
 
@@ -25,11 +30,6 @@ impl<'a> View<'a> {
     #[inline(always)]
     pub fn transposed(self) -> Self {
         Self { rows: self.columns, columns: self.rows, is_transposed: !self.is_transposed, ..self }
-    }
-
-    #[inline(always)]
-    fn lines(self) -> usize {
-        if self.is_transposed { self.columns } else { self.rows }
     }
 
     #[inline(always)]
@@ -78,21 +78,37 @@ impl Tile {
             self.vectors.fill([0.0; LANES]);
         }
         let to = self.vectors.as_flattened_mut();
-        for line in 0..from.lines() {
-            let values = from.line(line);
-            if from.is_transposed {
-                to.chunks_exact_mut(per_row * LANES).zip(values).for_each(|(row, value)| row[line] = *value);
-            } else {
-                to[line * per_row * LANES..][..values.len()].copy_from_slice(values);
+        if from.is_transposed {
+            let values = (bytemuck::cast_slice(from.values), from.stride);
+            let to = (bytemuck::cast_slice_mut(to), per_row * LANES);
+            return microkernel::transpose(values, to, (from.columns, from.rows));
+        }
+        for (row, to) in self.vectors.chunks_exact_mut(per_row).enumerate() {
+            let (vectors, rest) = from.line(row).as_chunks::<LANES>();
+            // Whole vectors need no call.
+            to.iter_mut().zip(vectors).for_each(|(to, vector)| *to = each(|lane| vector[lane]));
+            if !rest.is_empty() {
+                to[vectors.len()][..rest.len()].copy_from_slice(rest);
             }
         }
     }
 
-    /// Copies the rows to `to`, `stride` apart.
+    /// Each row's values, without its padding.
     #[inline(always)]
-    pub fn store(&self, to: &mut [f32], stride: usize) {
-        for (row, to) in self.vectors.chunks_exact(self.per_row()).zip(to.chunks_mut(stride)) {
-            to[..self.columns].copy_from_slice(&row.as_flattened()[..self.columns]);
+    pub fn rows_mut(&mut self) -> impl Iterator<Item = &mut [f32]> {
+        let (per_row, columns) = (self.per_row(), self.columns);
+        self.vectors.chunks_exact_mut(per_row).map(move |row| &mut row.as_flattened_mut()[..columns])
+    }
+
+    /// Copies the rows to those of `to` from `start` on, but adds to the rows before `filled`.
+    #[inline(always)]
+    pub fn store(&mut self, to: &mut ArrayViewMut2<f32>, start: usize, filled: usize) {
+        for (row, values) in (start..).zip(self.rows_mut()) {
+            let to = host::row_mut(to.row_mut(row));
+            match row < filled {
+                true => to.iter_mut().zip(values).for_each(|(to, value)| *to += *value),
+                false => to.copy_from_slice(values),
+            }
         }
     }
 
@@ -200,11 +216,14 @@ impl Tile {
         }
     }
 
-    /// Multiplies each value by the factor for its position.
+    /// Multiplies each value by the factor for its row and column.
     #[inline(always)]
-    pub fn scale(&mut self, factor: impl Fn(usize) -> f32) {
-        for (position, value) in self.vectors.as_flattened_mut().iter_mut().enumerate() {
-            *value *= factor(position);
+    pub fn scale(&mut self, factor: impl Fn(usize, usize) -> f32) {
+        let per_row = self.per_row();
+        for (row, vectors) in self.vectors.chunks_exact_mut(per_row).enumerate() {
+            for (at, vector) in vectors.iter_mut().enumerate() {
+                *vector = each(|lane| vector[lane] * factor(row, at * LANES + lane));
+            }
         }
     }
 }
@@ -216,36 +235,4 @@ fn each(value: impl Fn(usize) -> f32) -> Lanes {
         *slot = value(lane);
     }
     lanes
-}
-
-/// e to the power of `x` ≤ 0, within an ulp or two and with no call, so that loops vectorise.
-///
-/// Gives zero below e⁻⁶⁰, which keeps slow subnormal numbers out of later products.
-#[inline(always)]
-fn exp(x: f32) -> f32 {
-    // Adding this leaves the nearest integer in the low bits.
-    const ROUNDER: f32 = 12_582_912.0;
-    // ln 2, split so that multiples of the first part are exact.
-    const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
-    let shifted = x.mul_add(std::f32::consts::LOG2_E, ROUNDER);
-    let twos = shifted - ROUNDER;
-    let rest = twos.mul_add(-LN_2[1], twos.mul_add(-LN_2[0], x));
-    let mut series = 1.0 / 5040.0_f32;
-    for term in [1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0] {
-        series = series.mul_add(rest, term);
-    }
-    let power = f32::from_bits(shifted.to_bits().wrapping_add(127) << 23);
-    if x < -60.0 { 0.0 } else { series * power }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn exp_agrees_with_the_standard_library() {
-        for x in (0..60_000).map(|step| step as f32 * -0.001) {
-            assert!((f64::from(super::exp(x)) / f64::from(x).exp() - 1.0).abs() < 2e-7, "at {x}");
-        }
-        assert_eq!(super::exp(f32::NEG_INFINITY), 0.0);
-        assert!(super::exp(f32::NAN).is_nan());
-    }
 }

@@ -4,6 +4,7 @@
 #include <ATen/Parallel.h>
 #include <ATen/core/List.h>
 #include <ATen/core/Tensor.h>
+#include <ATen/native/CPUBlas.h>
 #include <ATen/ops/_efficient_attention_forward.h>
 #include <ATen/ops/_flash_attention_forward.h>
 #include <ATen/ops/_fused_adamw.h>
@@ -62,6 +63,19 @@ char* medspan_onednn_linear(Tensor** out, const Tensor* input, const Tensor* wei
   });
 }
 
+// `sizes` are rows, columns and the inner size. `strides` are those of the left, right and output rows.
+char* medspan_brgemm(bool is_int8, const int64_t* sizes, const int64_t* strides, bool add, const void* left,
+                     const void* right, void* out) {
+  auto multiply = [&](auto* left, auto* right, auto* out) {
+    at::native::cpublas::brgemm(sizes[0], sizes[1], sizes[2], strides[0], strides[1], strides[2], add, left, right, out);
+    at::native::cpublas::brgemm_release();
+  };
+  return guard([&] {
+    if (is_int8) return multiply((const uint8_t*)left, (const int8_t*)right, (int32_t*)out);
+    multiply((const at::BFloat16*)left, (const at::BFloat16*)right, (float*)out);
+  });
+}
+
 // libtorch keeps pinned memory from reuse until the copy from it is done.
 char* medspan_copy_async(const Tensor* to, const Tensor* from) {
   return guard([&] { to->copy_(to->is_cuda() ? from->pin_memory() : *from, /*non_blocking=*/true); });
@@ -100,11 +114,12 @@ char* medspan_layer_norm_backward(Tensor** out, const Tensor* gradient, const Te
 }
 
 char* medspan_flash_attention(Tensor** out, const Tensor* query, const Tensor* key, const Tensor* value,
-                              const Tensor* bounds, int64_t longest, double dropout) {
+                              const Tensor* bounds, int64_t longest, double dropout, const int64_t* window) {
   return guard([&] {
+    auto reach = window ? std::optional(*window) : std::nullopt;
     auto [output, logsumexp, random_state, unused, debug_mask] = at::_flash_attention_forward(
         *query, *key, *value, *bounds, *bounds, longest, longest, dropout, /*is_causal=*/false,
-        /*return_debug_mask=*/false, /*scale=*/std::optional<double>());
+        /*return_debug_mask=*/false, /*scale=*/std::optional<double>(), /*left=*/reach, /*right=*/reach);
     out[0] = new Tensor(output), out[1] = new Tensor(logsumexp);
     out[2] = new Tensor(random_state), out[3] = new Tensor(unused);
   });

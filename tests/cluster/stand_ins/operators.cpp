@@ -37,6 +37,7 @@ struct Attention {
   Tensor query, key, value, bias;
   std::vector<int64_t> bounds;
   double dropout;
+  std::optional<int64_t> left, right;
 
   Attention(const Arguments& given, const Tensor& starts, int64_t longest) : dropout(given["dropout_p"].toDouble()) {
     TORCH_CHECK(!at::globalContext().allowTF32CuBLAS(), "TF32 is on");
@@ -63,6 +64,8 @@ struct Attention {
     for (size_t at = 0; at + 1 < bounds.size(); ++at) {
       auto rows = [&](const Tensor& all) { return all.slice(0, bounds[at], bounds[at + 1]).transpose(0, 1); };
       Tensor scores = rows(query).to(at::kFloat).bmm(rows(key).to(at::kFloat).mT()).mul(scale());
+      if (left) scores = scores.add(scores.new_full(scores.sizes(), -INFINITY).tril(-*left - 1));
+      if (right) scores = scores.add(scores.new_full(scores.sizes(), -INFINITY).triu(*right + 1));
       Tensor weights = (bias.defined() ? scores.add(bias.select(0, at)) : scores).softmax(-1);
       use(weights, weights.clone().bernoulli_(1 - dropout, generator).div_(1 - dropout), rows);
     }
@@ -100,7 +103,10 @@ struct Attention {
 
 Attention flash(const Arguments& given) {
   TORCH_CHECK(given.tensor("query").dim() == 3 && !given["is_causal"].toBool());
-  return {given, given.tensor("cum_seq_q"), given["max_q"].toInt()};
+  Attention attention(given, given.tensor("cum_seq_q"), given["max_q"].toInt());
+  attention.left = given["window_size_left"].toOptional<int64_t>();
+  attention.right = given["window_size_right"].toOptional<int64_t>();
+  return attention;
 }
 
 void flash_forward(const OperatorHandle& handle, Stack* stack) {
