@@ -5,12 +5,13 @@ use std::collections::HashMap;
 use anyhow::{Result, bail};
 use itertools::Itertools;
 
+use super::data_sources::data_sources;
 use super::{Inputs, folds};
 use crate::corpus::{Corpus, Document};
 use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
 use crate::manifest::{Dev, FoldBy, Manifest, Part, RunSpec, ScoredOn};
-use crate::store::{Gold, Split, Store};
+use crate::store::{DataSource, Gold, Split, Store};
 use crate::text::{Input, Splitter, TagSet};
 
 /// Some of the documents, by position, and the digests that name them in a store.
@@ -34,6 +35,7 @@ pub struct Data {
     pub distilled: Subset,
     /// What the readers had to say of the files.
     pub notes: Vec<String>,
+    pub sources: Vec<DataSource>,
     /// By the value of the `train` setting.
     pools: HashMap<Vec<String>, Pool>,
     /// A refit's validation texts.
@@ -55,6 +57,7 @@ impl Data {
     /// `inputs` must have every file of the manifest.
     pub fn new(manifest: &Manifest, inputs: Inputs) -> Result<Self> {
         check_contents(manifest, &inputs)?;
+        let sources = data_sources(manifest, &inputs);
         let Inputs { train, parts, dev, extra, tests, unlabelled, notes, .. } = inputs;
         // Rules that cannot be used are reported later, at their place in the manifest.
         let rules = manifest.runs.iter().map(|run| run.settings.word_rules()).unique();
@@ -77,7 +80,7 @@ impl Data {
 
         let pools = HashMap::new();
         let mut data =
-            Self { documents, train, dev, extra, tests, unlabelled, distilled, notes, pools, none };
+            Self { documents, train, dev, extra, tests, unlabelled, distilled, notes, sources, pools, none };
         let names = manifest.data.train.names().collect_vec();
         for run in &manifest.runs {
             let chosen = &run.settings.train;

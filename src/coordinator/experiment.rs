@@ -120,6 +120,7 @@ impl Experiment {
             keep_weights: self.manifest.keep_weights,
             inputs: self.digests.clone(),
             caveats: self.caveats.clone(),
+            data_sources: self.data.sources.clone(),
         }
     }
 

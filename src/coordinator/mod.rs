@@ -7,6 +7,7 @@ mod caveats;
 mod checks;
 mod cost;
 mod data;
+mod data_sources;
 mod dispatch;
 mod error_analysis;
 mod eta;

@@ -27,8 +27,8 @@ use crate::text::WordProbabilities;
 pub use jobs::{JobFolder, post, posted};
 pub use plans::{Origin, SavedPlan};
 pub use records::{
-    Activity, Caveat, Concerns, EpochRecord, Gold, Plan, PlannedBaseline, PlannedRun, Progress, RunRecord,
-    Split, Stint, TrainingState,
+    Activity, Caveat, Concerns, DataSource, EpochRecord, Gold, Plan, PlannedBaseline, PlannedRun, Progress,
+    RunRecord, Split, Stint, TrainingState,
 };
 pub use tensorboard::EventFile;
 pub use work::Claim;

@@ -39,6 +39,26 @@ pub struct Plan {
     pub inputs: BTreeMap<String, Digest>,
     #[serde(default)]
     pub caveats: Vec<Caveat>,
+    /// Release 0.1.0 recorded none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub data_sources: Vec<DataSource>,
+}
+
+/// The files and the size of a split, or of a named part of train.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DataSource {
+    /// Its key in the manifest, or the name of a test set.
+    pub split: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub part: String,
+    /// Without their folders, which may name their owner.
+    pub files: Vec<String>,
+    /// For a dev split that was taken out of the training files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share_of_train: Option<f64>,
+    pub texts: usize,
+    /// `None` if it has no labels.
+    pub mentions: Option<usize>,
 }
 
 /// Something about the data that flatters or limits scores.

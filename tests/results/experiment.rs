@@ -50,6 +50,7 @@ impl Experiment {
             keep_weights: manifest.keep_weights,
             inputs: Default::default(),
             caveats: Vec::new(),
+            data_sources: Vec::new(),
             name: manifest.name.clone(),
             seed: manifest.seed,
             manifest: manifest.fingerprint(),
