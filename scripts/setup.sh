@@ -6,7 +6,7 @@
 #   mpirun  MPI's launcher
 #   peers   Transformers and the other Python packages behind references and benchmarks
 #   onnx    ONNX Runtime and OpenVINO, the peers of `predict`, and their exporter
-#   pages   Chromium, Playwright to drive it, and TensorBoard
+#   pages   Chromium, Playwright to drive it, pdftotext and TensorBoard
 #   test    kill, pgrep and LaTeX
 #   cluster Slurm and the network tools, for `make test-cluster`
 #   git     Git, for `make test-install`
@@ -156,7 +156,11 @@ for purpose in "$@"; do
     mpirun) need mpirun openmpi-bin mpirun --version ;;
     peers) pytorch; python_packages transformers==5.17.0 accelerate spacy scipy ;;
     onnx) python_packages onnxruntime onnx onnxscript openvino ;;
-    pages) need Chromium chromium "${CHROMIUM:-chromium}" --version; python_packages playwright tensorboard ;;
+    pages)
+      need Chromium chromium "${CHROMIUM:-chromium}" --version
+      need pdftotext poppler-utils has pdftotext
+      python_packages playwright tensorboard
+      ;;
     test)
       need kill procps env kill -l
       need pgrep procps has pgrep
