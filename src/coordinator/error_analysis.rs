@@ -11,6 +11,7 @@ use crate::evaluation::{Post, Seen};
 use crate::manifest::{Manifest, ScoredOn};
 use crate::report;
 use crate::selection::Selector;
+use crate::store::DataSource;
 use crate::text::Tag;
 
 /// The errors that the run or ensemble `name` makes on a test set or on held-out texts: a page, and a table.
@@ -23,6 +24,15 @@ pub fn error_analysis(
     let (store, system) = (selector.store, selector.named(name)?);
     manifest.check_files()?;
     let data = Data::new(manifest, inputs)?;
+    // Folds come from dev and from the parts of train that their runs chose.
+    let is_folded = |source: &DataSource| {
+        let chosen = system.weighted().map(|(_, run)| &run.spec).filter(|spec| spec.part.fold().is_some());
+        let mut chosen = chosen.map(|spec| &spec.settings.train);
+        source.split == "train" && chosen.any(|parts| parts.is_empty() || parts.contains(&source.part))
+    };
+    let sources =
+        data.sources.iter().filter(|source| source.split == on.key() || (!on.is_test() && is_folded(source)));
+    let sources = sources.cloned().collect_vec();
     let (texts, parts) = if on.is_test() {
         let split = selector.test_of(&system, name, on)?;
         let (_, test) =
@@ -68,5 +78,5 @@ pub fn error_analysis(
             posts.push(Post::analyse(post, found, outside, &seen));
         }
     }
-    Ok((report::error_page(name, &texts, &posts)?, report::suspects(&posts)?))
+    Ok((report::error_page((&manifest.name, name), (&texts, &sources), &posts)?, report::suspects(&posts)?))
 }

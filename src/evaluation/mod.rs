@@ -19,7 +19,7 @@ pub use findings::{Finding, Post, Seen, Verdict};
 pub use results::{
     BaselineResult, EnsembleResult, OnTests, Results, RunResult, ScreenResult, SeedsResult, Spread,
 };
-pub use seeds::spread;
+pub use seeds::{count_seeds, spread};
 
 /// The results of a whole plan, from whatever the store has of it.
 pub fn evaluate(selector: &Selector) -> Result<Results> {
@@ -86,6 +86,7 @@ pub fn evaluate_some(selector: &Selector, wanted: impl Fn(&str) -> bool) -> Resu
         best_cells: BTreeMap::new(),
         tests: plan.tests.iter().map(|(set, _)| set.clone()).collect(),
         caveats: plan.caveats.clone(),
+        data: plan.data_sources.clone(),
     })
 }
 

@@ -1,7 +1,8 @@
 //! What is known of an experiment's runs and ensembles: the contents of `results.json`.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
+use itertools::Itertools;
 use serde::{Serialize, Serializer};
 use serde_json::{Value as Json, json};
 
@@ -9,7 +10,7 @@ use crate::digest::Digest;
 use crate::manifest::{Figure, Matching, Measure, Method, Part, ScoredOn, Settings, Threshold};
 use crate::score::Scores;
 use crate::selection::Stage;
-use crate::store::{Caveat, Concerns, EpochRecord, Stint};
+use crate::store::{Caveat, Concerns, DataSource, EpochRecord, Stint};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Results {
@@ -29,6 +30,8 @@ pub struct Results {
     pub tests: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub caveats: Vec<Caveat>,
+    /// Empty if the plan was stored without it.
+    pub data: Vec<DataSource>,
 }
 
 /// One value for each test set, once it is known. JSON has `test`, and `tests` if the sets have names.
@@ -121,6 +124,23 @@ impl Results {
         let seeds: HashSet<_> =
             self.seeds.iter().filter(|seeds| seeds.name == name).flat_map(|seeds| &seeds.runs).collect();
         self.runs.iter().filter(|run| run.cell == name || seeds.contains(&run.name)).collect()
+    }
+
+    /// The runs of each cell with its seeds together, under its name without the seed, in the order of the grids.
+    pub fn cells_over_seeds(&self) -> Vec<(&str, Vec<&RunResult>)> {
+        let seeded = self.seeds.iter().flat_map(|seeds| seeds.runs.iter().map(|run| (run, &seeds.name)));
+        let seeded: HashMap<_, _> = seeded.collect();
+        let named =
+            self.runs.iter().map(|run| (seeded.get(&run.name).map_or(&*run.cell, |name| name.as_str()), run));
+        let mut cells = named.clone().into_group_map();
+        named.filter_map(|(name, _)| cells.remove_entry(name)).collect()
+    }
+
+    /// The keys of the settings on which all runs agree, and those of the others.
+    pub fn shared_and_varied_settings(&self) -> (Vec<String>, Vec<String>) {
+        let settings = self.runs.iter().map(|run| run.settings.by_key()).collect_vec();
+        let keys = settings.first().into_iter().flat_map(|settings| settings.keys().cloned());
+        keys.partition(|key| settings.iter().map(|run| &run[key]).all_equal())
     }
 
     pub fn all_baselines(&self) -> impl Iterator<Item = &BaselineResult> + Clone {

@@ -38,6 +38,11 @@ fn spreads(runs: &[&RunResult], on: ScoredOn) -> Option<Spreads> {
     Matching::ALL.into_iter().map(|(name, matching)| Some((name.to_owned(), measures(matching)?))).collect()
 }
 
+/// How many seeds there are among the `runs` of a cell.
+pub fn count_seeds(runs: &[&RunResult]) -> usize {
+    runs.iter().map(|run| &run.cell).dedup().count()
+}
+
 /// A figure over the seeds of `runs`. `None` until every run has it.
 pub fn spread(runs: &[&RunResult], on: ScoredOn, figure: Figure) -> Option<Spread> {
     let of_cell = |cell: &[&RunResult]| {

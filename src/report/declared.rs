@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::table::{Cell, Scale, Table};
 use super::wording::*;
-use crate::evaluation::{BaselineResult, EnsembleResult, Results, RunResult, spread};
+use crate::evaluation::{BaselineResult, EnsembleResult, Results, RunResult, count_seeds, spread};
 use crate::manifest::{Column, Figure, Matching, Measure, Part, Published, RowSpec, ScoredOn, TableSpec};
 
 pub fn table(spec: &TableSpec, results: &Results) -> Result<Table> {
@@ -34,7 +34,7 @@ pub fn table(spec: &TableSpec, results: &Results) -> Result<Table> {
             cells.push(Cell { published: published.or(cell.published.clone()), ..cell });
         }
         let labels = explained_labels(&mut table, spec, row, &subject, results, &shown);
-        table.push(&labels, cells);
+        table.push_about(subject_name(row, results), &labels, cells);
         splits.push(own);
     }
     for (position, column) in columns.iter().enumerate() {
@@ -76,7 +76,7 @@ impl<'a> Subject<'a> {
     fn cell(&self, on: ScoredOn, figure: Figure, scale: Scale) -> Cell {
         match self {
             Self::Runs(runs) if runs.len() == 1 => Cell::score(runs[0].scores(on), figure, scale),
-            Self::Runs(runs) => Cell::spread(spread(runs, on, figure), has_seeds(runs), figure, scale),
+            Self::Runs(runs) => Cell::spread(spread(runs, on, figure), count_seeds(runs) > 1, figure, scale),
             Self::Ensemble(ensemble) => Cell::score(ensemble.scores(on), figure, scale),
             Self::Baseline(baseline) => Cell::of_baseline(baseline, on, figure, scale),
         }
@@ -100,8 +100,9 @@ impl<'a> Subject<'a> {
     }
 }
 
-fn has_seeds(runs: &[&RunResult]) -> bool {
-    !runs.iter().map(|run| &run.cell).all_equal()
+/// The name of what a row is about. For a `best` row it is the sweep's until its best cell is known.
+fn subject_name<'a>(row: &'a RowSpec, results: &'a Results) -> &'a str {
+    row.best.as_ref().and_then(|sweep| results.best_cells.get(sweep)).map_or(row.name(), String::as_str)
 }
 
 /// A row's labels with its flags. Notes in `table` say which of the scores `shown` are optimistic.
@@ -114,8 +115,7 @@ fn explained_labels(
     shown: &[ScoredOn],
 ) -> Vec<String> {
     let best = row.best.as_ref().and_then(|sweep| Some((sweep, results.best_cells.get(sweep)?)));
-    let name = best.map_or(row.name(), |(_, cell)| cell);
-    let mut labels = row.labels.clone().unwrap_or_else(|| vec![name.to_owned()]);
+    let mut labels = row.labels.clone().unwrap_or_else(|| vec![subject_name(row, results).to_owned()]);
     labels.resize(spec.labels.len(), String::new());
     let (mut flags, shows_validation) = (Vec::new(), shown.iter().any(|on| !on.is_test()));
     if let Some((sweep, cell)) = best.filter(|(sweep, cell)| sweep != cell) {
@@ -126,7 +126,7 @@ fn explained_labels(
         Subject::Runs(runs) => match runs[..] {
             [] => flags.push("not run"),
             [run] => flags.extend(run.flag()),
-            _ if has_seeds(runs) => table.note(SEEDS_NOTE),
+            _ if count_seeds(runs) > 1 => table.note(SEEDS_NOTE),
             _ => {}
         },
         Subject::Ensemble(ensemble) => {

@@ -11,8 +11,9 @@ use super::wording::*;
 use crate::diagnostic::MOST_SHOWN;
 use crate::evaluation::{BaselineResult, Results};
 use crate::manifest::{Figure, Matching, Measure, Part, ScoredOn};
-use crate::score::Scores;
+use crate::score::{Counts, Scores};
 use crate::selection::Stage;
+use crate::store::DataSource;
 
 pub const DIGITS: usize = Scale::USUAL.digits;
 const OFFICIAL: [Matching; 2] = [Matching::Strict, Matching::Overlap];
@@ -91,7 +92,8 @@ fn on_tests(results: &Results, lines: &[Line]) -> Table {
     }
     table.caption = Some("Scores on the test texts".to_owned());
     for lines in lines.iter().filter(|line| line.on.is_test()).collect_vec().chunks(sets.len().max(1)) {
-        table.push(&[lines[0].label()], iproduct!(lines, &figures).map(|(line, figure)| line.cell(*figure)));
+        let cells = iproduct!(lines, &figures).map(|(line, figure)| line.cell(*figure));
+        table.push_about(lines[0].name, &[lines[0].label()], cells);
     }
     sets.into_iter().for_each(|on| table.caveats(results, on));
     table
@@ -103,7 +105,8 @@ pub fn main_tables(results: &Results) -> Vec<Table> {
         if results.is_held_out() { "Scores on held-out texts" } else { "Scores on validation texts" };
     let (mut held_out, lines) = (table(caption, &["Name", "Scored on"], &OFFICIAL), lines(results));
     for line in lines.iter().filter(|line| !line.on.is_test()) {
-        held_out.push(&[&*line.label(), line.scored_on], columns(&OFFICIAL).map(|figure| line.cell(figure)));
+        let cells = columns(&OFFICIAL).map(|figure| line.cell(figure));
+        held_out.push_about(line.name, &[&*line.label(), line.scored_on], cells);
         line.note(results).into_iter().for_each(|note| held_out.note(note));
     }
     for ensemble in &results.ensembles {
@@ -141,7 +144,8 @@ fn over_seeds(results: &Results) -> Table {
             table.caveats(results, on);
             let scored_on = if has_folds { fold } else { split_name(on) };
             let cell = |figure| Cell::spread(seeds.spread(on, figure), true, figure, Scale::USUAL);
-            table.push(
+            table.push_about(
+                &seeds.name,
                 &[&*seeds.name, &seeds.seeds.len().to_string(), scored_on],
                 columns(&OFFICIAL).map(cell),
             );
@@ -156,19 +160,20 @@ pub fn screens_and_halving(results: &Results) -> Vec<Table> {
     screens.caption = Some("Screens of cascades".to_owned());
     for (name, screen) in results.ensembles.iter().filter_map(|of| Some((&of.name, of.screen.as_ref()?))) {
         let figures = [format!("{:.2e}", screen.threshold), format!("{:.1}%", 100.0 * screen.passed)];
-        screens.push(&[name, &screen.run], figures.map(Cell::from));
+        screens.push_about(name, &[name, &screen.run], figures.map(Cell::from));
     }
     let mut halving = Table::new(&["Name"], [("", "Epochs trained"), ("", "Best strict F1 in them")]);
     halving.caption = Some("Successive halving".to_owned());
     for run in results.runs.iter().filter(|run| run.settings.halving.is_some()) {
         let best = run.epochs.iter().filter_map(|epoch| epoch.strict_f1).reduce(f64::max);
         let best = best.map_or(DASH.into(), |best| Cell::figure(best, None, DIGITS));
-        halving.push(&[flagged(&run.name, run.flag())], [run.epochs.len().to_string().into(), best]);
+        let cells = [run.epochs.len().to_string().into(), best];
+        halving.push_about(&run.name, &[flagged(&run.name, run.flag())], cells);
     }
     with_rows([screens, halving])
 }
 
-/// The main tables, and then those of weights, screens, halving, types and one-to-one overlap that have anything to show.
+/// The main tables, and then those of weights, screens, halving, types, one-to-one overlap and data that have anything to show.
 pub fn tables(results: &Results) -> Vec<Table> {
     let mut weights = Table::new(&["Ensemble", "Member"], [("", "Weight")]);
     weights.caption = Some("Members of ensembles".to_owned());
@@ -178,21 +183,49 @@ pub fn tables(results: &Results) -> Vec<Table> {
             weights.push(&[&ensemble.name, member], [((weight * 1e6).round() / 1e6).to_string().into()]);
         }
     }
-    [main_tables(results), with_rows([weights]), screens_and_halving(results), breakdowns(results)].concat()
+    let (weights, data) = (with_rows([weights]), with_rows([data(&results.data)]));
+    [main_tables(results), weights, screens_and_halving(results), breakdowns(results), data].concat()
+}
+
+/// The files of each split, with its counts.
+pub fn data(sources: &[DataSource]) -> Table {
+    let mut table = Table::new(&["Split", "Files"], [("", "Texts"), ("", "Mentions")]);
+    table.caption = Some("Data".to_owned());
+    for source in sources {
+        let split = flagged(&source.split, Some(&*source.part).filter(|part| !part.is_empty()));
+        let mentions = source.mentions.map_or(DASH.into(), |count| count.to_string().into());
+        table.push(&[split, source.files.join(", ")], [source.texts.to_string().into(), mentions]);
+        if let Some(share) = source.share_of_train {
+            table.note(format!(
+                "Dev is a share of {share} of the training files, and is not counted in train."
+            ));
+        }
+    }
+    table
 }
 
 /// The scores by type and one to one, where there are any.
 pub fn breakdowns(results: &Results) -> Vec<Table> {
-    let mut types = table("Scores by type", &["Name", "Scored on", "Type"], &OFFICIAL);
+    let counted = headings(&OFFICIAL).chain([("Mentions", "Gold"), ("Mentions", "Predicted")]);
+    let mut types = Table::new(&["Name", "Scored on", "Type"], counted);
+    types.caption = Some("Scores by type".to_owned());
     let overlaps = [Matching::Overlap, Matching::OneToOne];
     let mut one_to_one = table("One-to-one overlap, where it differs", &["Name", "Scored on"], &overlaps);
     one_to_one.note(ONE_TO_ONE_NOTE);
     for line in lines(results) {
         for (label, scores) in line.scores.iter().flat_map(|scores| &scores.types) {
-            types.push(&[&line.label(), line.scored_on, label], figures(Some(scores), &OFFICIAL));
+            let Counts { true_positives, false_positives, false_negatives } = scores.strict.counts;
+            let counts =
+                [false_negatives, false_positives].map(|wrong| (true_positives + wrong).to_string().into());
+            let cells = figures(Some(scores), &OFFICIAL).into_iter().chain(counts);
+            types.push_about(line.name, &[&line.label(), line.scored_on, label], cells);
         }
         if line.scores.is_some_and(|scores| scores.one_to_one.is_some()) {
-            one_to_one.push(&[&line.label(), line.scored_on], figures(line.scores, &overlaps));
+            one_to_one.push_about(
+                line.name,
+                &[&line.label(), line.scored_on],
+                figures(line.scores, &overlaps),
+            );
         }
     }
     with_rows([types, one_to_one])
@@ -212,9 +245,11 @@ pub fn csv(results: &Results) -> Result<Vec<u8>> {
 }
 
 pub fn table(caption: &str, labels: &[&str], matchings: &[Matching]) -> Table {
-    let headings =
-        columns(matchings).map(|figure| (matching_name(figure.matching), measure_name(figure.measure)));
-    Table { caption: Some(caption.to_owned()), ..Table::new(labels, headings) }
+    Table { caption: Some(caption.to_owned()), ..Table::new(labels, headings(matchings)) }
+}
+
+fn headings(matchings: &[Matching]) -> impl Iterator<Item = (&'static str, &'static str)> {
+    columns(matchings).map(|figure| (matching_name(figure.matching), measure_name(figure.measure)))
 }
 
 fn figures(scores: Option<&Scores>, matchings: &[Matching]) -> Vec<Cell> {

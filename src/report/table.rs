@@ -1,5 +1,7 @@
 //! A table before it has a format.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 
 use crate::evaluation::{BaselineResult, Results, Spread};
@@ -22,6 +24,10 @@ pub struct Table {
     /// All of one length.
     pub rows: Vec<Vec<Cell>>,
     pub notes: Vec<String>,
+    /// The run, cell, ensemble or baseline that a row is about, by its position in `rows`.
+    pub subjects: BTreeMap<usize, String>,
+    /// If so, `subjects` are those of columns.
+    pub is_transposed: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -137,6 +143,17 @@ impl Table {
         self.rows.push(labels.iter().map(|label| label.as_ref().into()).chain(figures).collect());
     }
 
+    /// Adds a row that the report's filter will keep or hide together with `subject`.
+    pub fn push_about(
+        &mut self,
+        subject: &str,
+        labels: &[impl AsRef<str>],
+        figures: impl IntoIterator<Item = Cell>,
+    ) {
+        self.subjects.insert(self.rows.len(), subject.to_owned());
+        self.push(labels, figures);
+    }
+
     /// Adds a note, unless the table has it already.
     pub fn note(&mut self, note: impl Into<String>) {
         let note = note.into();
@@ -165,6 +182,7 @@ impl Table {
             heading_rows: self.label_columns,
             label_columns: self.heading_rows,
             rows: rows.collect(),
+            is_transposed: !self.is_transposed,
             ..self
         }
     }

@@ -28,7 +28,7 @@ fn a_report_has_only_the_sections_that_show_something() {
     );
     assert_eq!(sections(&page(&x, &x.results())), ["scores", "provenance"]);
     x.train("a-seed1", finds(0..0));
-    assert_eq!(sections(&page(&x, &x.results())), ["scores", "curves", "grid", "precision", "provenance"]);
+    assert_eq!(sections(&page(&x, &x.results())), ["scores", "curves", "precision", "provenance"]);
     x.train("a-seed2", finds(0..10));
     assert_contains(&page(&x, &x.results()), "<section id=\"weights\"");
 }
@@ -43,6 +43,30 @@ fn the_heat_map_averages_folds_and_keeps_like_named_models_apart() {
     assert_contains(&page, "title=\"a-one-m\">0.500</td>");
     assert_contains(&page, "title=\"a-two-m\"><small>not run</small>");
     assert!(!page.contains("/private"));
+}
+
+#[test]
+fn the_best_mean_over_seeds_is_crowned_and_not_the_luckiest_seed() {
+    let x = Experiment::new("[[sweep]]\nname = 'a'\nseed = [1, 2]\nepochs = [1, 2]");
+    x.train("a-seed1-epochs1", finds(0..10));
+    assert!(!page(&x, &x.results()).contains("best run"), "a cell competes once all its seeds have finished");
+    x.train("a-seed2-epochs1", finds(0..0));
+    x.train("a-seed1-epochs2", finds(0..6));
+    x.train("a-seed2-epochs2", finds(0..6));
+    let page = page(&x, &x.results());
+    assert_contains(&page, "<b>0.750 ± 0.000</b>best settings: a-epochs2 (mean strict F1 of 2 seeds, dev)");
+    assert_contains(&page, "title=\"a-epochs1\">0.500 ± 0.707</td><td class=\"dark best\"");
+}
+
+#[test]
+fn the_axis_of_f1_fits_the_curves() {
+    let x = Experiment::new("[[sweep]]\nname = 'a'");
+    x.train("a", finds(0..10));
+    let page = page(&x, &x.results());
+    let chart =
+        page.split("aria-label=\"Strict F1 on dev against Epoch").nth(1).unwrap().split("</svg>").next();
+    let ticks = chart.unwrap().lines().filter_map(|line| line.parse().ok()).filter(|tick| *tick < 1.0);
+    assert_eq!(ticks.minmax().into_option(), Some((0.4_f64, 0.6)), "every epoch has 0.5");
 }
 
 #[test]

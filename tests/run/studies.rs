@@ -96,6 +96,28 @@ fn a_part_of_train_is_the_same_run_as_its_file_alone() {
 }
 
 #[test]
+fn the_results_name_and_count_each_part_of_the_data() {
+    let scratch = two_domains();
+    scratch.write("private/raw.jsonl", "{\"text\": \"no labels here\"}\n");
+    let data = "train = { a = ['a.jsonl', 'dev.jsonl'], b = 'b.jsonl' }\ndev = 0.25\nlabels = { Medication = 'DRUG' }
+                test = { known = 'a-test.jsonl', raw = 'private/raw.jsonl' }";
+    let results = run(&scratch, data, "[[sweep]]\nname = 's'\nepochs = 1");
+    let [a, b, dev, known, raw] = &results["data"].as_array().unwrap()[..] else {
+        panic!("{}", results["data"])
+    };
+    assert_eq!((&b["part"], &b["files"]), (&json!("b"), &json!(["b.jsonl"])));
+    assert_eq!(
+        (&dev["share_of_train"], &dev["files"]),
+        (&json!(0.25), &json!(["a.jsonl", "dev.jsonl", "b.jsonl"]))
+    );
+    assert_eq!(dev["mentions"], gold_count(&results["runs"][0]["dev"]));
+    let total = |key: &str| [a, b, dev].iter().map(|source| source[key].as_u64().unwrap()).sum::<u64>();
+    assert_eq!((total("texts"), total("mentions")), (22, 11));
+    assert_eq!(*known, json!({ "split": "known", "files": ["a-test.jsonl"], "texts": 6, "mentions": 3 }));
+    assert_eq!(*raw, json!({ "split": "raw", "files": ["raw.jsonl"], "texts": 1, "mentions": null }));
+}
+
+#[test]
 fn labels_are_mapped_by_score_and_convert() {
     let scratch = two_domains();
     scratch.ok(&["convert", "b.jsonl", "renamed.jsonl", "--labels", "Medication=DRUG"]);

@@ -3,10 +3,13 @@
 use std::ops::Range;
 
 use anyhow::Result;
+use itertools::Itertools;
 use maud::{Markup, PreEscaped, html};
 use plotters::chart::ChartState;
 use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
+
+use super::filter;
 
 type Plane = Cartesian2d<RangedCoordf64, RangedCoordf64>;
 pub type Canvas<'a> = ChartContext<'a, SVGBackend<'a>, Plane>;
@@ -28,9 +31,30 @@ pub const COLOURS: [RGBColor; 7] = [
     RGBColor(0x00, 0x00, 0x00),
 ];
 
+/// The colours that differ between the light and the dark theme, each with its variable in the style sheet.
+const THEMED: [(RGBColor, &str); 4] = [(INK, "soft"), (RULE, "grid"), (BLACK, "ink"), (COLOURS[0], "accent")];
+
+/// Makes the colours in the attributes of `svg` follow the page's theme. Its text has no bare quotes.
+fn themed(svg: String) -> Markup {
+    PreEscaped(THEMED.iter().fold(svg, |svg, (colour, variable)| {
+        svg.replace(&format!("=\"{}\"", hex(*colour)), &format!("=\"var(--{variable})\""))
+    }))
+}
+
+/// As plotters writes it.
+fn hex(RGBColor(red, green, blue): RGBColor) -> String {
+    format!("#{red:02X}{green:02X}{blue:02X}")
+}
+
 /// The colours come round again once they are used up.
 pub fn colour(number: usize) -> RGBColor {
     COLOURS[number % COLOURS.len()]
+}
+
+/// The range for an axis of scores, which ends at the tenths beyond the outermost of them.
+pub fn around(scores: impl IntoIterator<Item = f64>) -> Option<Range<f64>> {
+    let (least, most) = scores.into_iter().minmax().into_option()?;
+    Some((least * 10.0 - 0.2).floor().max(0.0) / 10.0..(most * 10.0 + 0.2).ceil().min(10.0) / 10.0)
 }
 
 pub struct Axis<'a> {
@@ -89,7 +113,7 @@ impl Chart {
             size,
             description: format!("{} against {}", y.title, x.title),
             plane,
-            layers: vec![PreEscaped(svg)],
+            layers: vec![themed(svg)],
         })
     }
 
@@ -99,15 +123,15 @@ impl Chart {
         Ok(())
     }
 
-    /// Draws the marks of the run or ensemble `name`. Pointing at them shows it with `detail`.
+    /// Draws marks that stand for the runs or ensembles `of`. Pointing at them shows `name` and `detail`.
     pub fn marks(
         &mut self,
-        name: &str,
-        detail: &str,
+        of: &[impl AsRef<str>],
+        (name, detail): (&str, &str),
         draw: impl FnOnce(&mut Canvas) -> Result<()>,
     ) -> Result<()> {
         let layer = self.layer(draw)?;
-        self.layers.push(html! { g data-name=(name) { title { (name) "\n" (detail) } (layer) } });
+        self.layers.push(html! { g data-of=(filter::names(of)) { title { (name) "\n" (detail) } (layer) } });
         Ok(())
     }
 
@@ -119,7 +143,7 @@ impl Chart {
                 .clone()
                 .restore(&SVGBackend::with_string(&mut svg, self.size).into_drawing_area()),
         )?;
-        Ok(PreEscaped(svg))
+        Ok(themed(svg))
     }
 
     pub fn finish(self) -> Markup {
@@ -134,8 +158,9 @@ impl Chart {
 /// Names in the order of their colours, each after the shape of its marks.
 pub fn legend(entries: impl IntoIterator<Item = (char, impl AsRef<str>)>) -> Markup {
     html! { ul.legend { @for (number, (shape, name)) in entries.into_iter().enumerate() {
-        @let RGBColor(red, green, blue) = colour(number);
-        li { span style=(format!("color:rgb({red},{green},{blue})")) { (shape) } (name.as_ref()) }
+        @let themed = THEMED.iter().find(|(themed, _)| *themed == colour(number));
+        @let value = themed.map_or_else(|| hex(colour(number)), |(_, variable)| format!("var(--{variable})"));
+        li { span style={ "color:" (value) } { (shape) } (name.as_ref()) }
     } } }
 }
 

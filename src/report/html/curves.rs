@@ -1,11 +1,13 @@
 //! A sweep's loss and F1 epoch by epoch, with each run's kept checkpoint marked.
 
+use std::ops::Range;
+
 use anyhow::Result;
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 use maud::{Markup, html};
 use plotters::prelude::*;
 
-use super::chart::{Axis, COLOURS, Chart, HALF, colour, legend, opacity};
+use super::chart::{Axis, COLOURS, Chart, HALF, around, colour, legend, opacity};
 use super::{Sweep, figure};
 use crate::evaluation::RunResult;
 use crate::manifest::Keep;
@@ -25,32 +27,38 @@ pub fn of(sweep: Sweep) -> Result<Option<Markup>> {
     let names = keys.iter().unique().collect_vec();
     let epochs = runs.iter().map(|run| run.epochs.len()).fold(1, usize::max) as f64;
 
-    let chart = |title, top: f64, value: fn(&EpochRecord) -> f64| {
+    let chart = |title, range: Range<f64>, value: fn(&EpochRecord) -> f64| {
         let x = Axis { title: "Epoch", range: 0.8..epochs + 0.2, counts: true };
-        let mut chart = Chart::new(HALF, x, Axis { title, range: 0.0..top, counts: false })?;
+        let mut chart = Chart::new(HALF, x, Axis { title, range, counts: false })?;
         let (width, radius) = if runs.len() > 20 { (1, 3) } else { (2, 5) };
-        for (run, key) in runs.iter().zip(&keys) {
+        // The dots come after all the lines, or one run's line would take the pointer from another's dot.
+        for (is_dot, (run, key)) in iproduct!([false, true], runs.iter().zip(&keys)) {
             let number = names.iter().position(|name| *name == key).unwrap_or_default();
             let colour = colour(number).mix(opacity(runs.len()));
             let points = (1..).map(f64::from).zip(run.epochs.iter().map(value)).collect_vec();
             let kept = run.kept_epoch.and_then(|epoch| points.get(epoch).copied());
             let detail = kept.map(|(epoch, value)| format!("kept epoch {epoch}: {}", figure(value)));
-            chart.marks(&run.name, &detail.unwrap_or_default(), |canvas| {
-                canvas.draw_series(LineSeries::new(points, colour.stroke_width(width)))?;
-                canvas.draw_series(kept.map(|point| Circle::new(point, radius, colour.filled())))?;
+            chart.marks(&[&run.name], (&run.name, &detail.unwrap_or_default()), |canvas| {
+                match is_dot {
+                    true => {
+                        canvas.draw_series(kept.map(|point| Circle::new(point, radius, colour.filled())))?
+                    }
+                    false => canvas.draw_series(LineSeries::new(points, colour.stroke_width(width)))?,
+                };
                 Ok(())
             })?;
         }
         anyhow::Ok(chart.finish())
     };
+    let f1_range = around(runs.iter().flat_map(|run| &run.epochs).filter_map(|epoch| epoch.strict_f1));
     let scored =
         if sweep[0].dev_is_held_out_fold { "Strict F1 on the validation fold" } else { "Strict F1 on dev" };
     Ok(Some(html! {
         h3 { (sweep[0].sweep) }
         @if names.len() > 1 { (legend(names.iter().map(|name| ('●', name)))) }
         .panels {
-            (chart("Training loss", top * 1.05, |epoch| epoch.train_loss)?)
-            @if runs[0].epochs[0].strict_f1.is_some() { (chart(scored, 1.0, |epoch| epoch.score(Keep::StrictF1))?) }
+            (chart("Training loss", 0.0..top * 1.05, |epoch| epoch.train_loss)?)
+            @if let Some(range) = f1_range { (chart(scored, range, |epoch| epoch.score(Keep::StrictF1))?) }
         }
         p.note {
             "A dot marks the checkpoint that was kept."

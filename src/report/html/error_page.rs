@@ -6,11 +6,13 @@ use std::cmp::Reverse;
 
 use anyhow::Result;
 use itertools::Itertools;
-use maud::{Markup, PreEscaped, html};
+use maud::{Markup, html};
 
 use super::{figure, page, tables};
 use crate::evaluation::{Finding, Post, Verdict};
+use crate::report::overview;
 use crate::report::table::{DASH, Table};
+use crate::store::DataSource;
 
 /// Each verdict's name in the JSON and the style sheet, and for people.
 const VERDICTS: [(Verdict, &str, &str); 5] = [
@@ -22,8 +24,12 @@ const VERDICTS: [(Verdict, &str, &str); 5] = [
 ];
 const COMMONEST: usize = 20;
 
-/// The page for the system `name` on `posts`, which are described by `texts`.
-pub fn error_page(name: &str, texts: &str, posts: &[Post]) -> Result<String> {
+/// The page for the system `name` on `posts`, which are described by `texts` and come from `sources`.
+pub fn error_page(
+    (experiment, name): (&str, &str),
+    (texts, sources): (&str, &[DataSource]),
+    posts: &[Post],
+) -> Result<String> {
     let findings = posts.iter().flat_map(|post| &post.findings).collect_vec();
     let count = |verdict| findings.iter().filter(|finding| finding.verdict == verdict).count();
     let labels = findings.iter().map(|finding| &finding.mention.label).unique().sorted().collect_vec();
@@ -31,18 +37,15 @@ pub fn error_page(name: &str, texts: &str, posts: &[Post]) -> Result<String> {
     let counts =
         verdicts.clone().map(|(verdict, _, title)| (count(*verdict).to_string(), title.to_lowercase()));
     let facts = [(posts.len().to_string(), texts.to_owned())].into_iter().chain(counts).collect_vec();
-    // Only `<` can end a script, and JSON has it nowhere but in strings.
-    let json = serde_json::to_string(&posts.iter().filter(|post| !post.findings.is_empty()).collect_vec())?
-        .replace('<', r"\u003c");
-    let title = format!("Errors of {name}");
+    let title = format!("Errors of {name} in {experiment}");
     let body = html! {
         header {
             h1 { (title) }
             p.private { "This page quotes posts. Share it only as you would share the data." }
             (page::facts(&facts))
         }
-        section { (tables::open(&recall(&findings))) (commonest(&findings)) }
-        form #filters {
+        section { (tables::open(&recall(&findings))) (tables::open(&overview::data(sources))) (commonest(&findings)) }
+        form #filters .bar {
             @for (verdict, key, title) in verdicts {
                 label { input type="checkbox" name="verdict" value=(key) checked[*verdict != Verdict::Correct]; mark class=(key) { (title) } }
             }
@@ -57,10 +60,10 @@ pub fn error_page(name: &str, texts: &str, posts: &[Post]) -> Result<String> {
             }
             input name="words" type="search" placeholder="Search posts and ids" aria-label="Search posts and ids";
         }
-        p.note { output #count {} " Colour marks a gold mention or a false alarm; " u { "what was predicted" } " is underlined." }
+        p #key .note { output #count {} " Only the gold mentions and false alarms that pass the filters are marked. " u { "What was predicted" } " is underlined." }
         #posts {}
-        button #more { "Show more" }
-        script #data type="application/json" { (PreEscaped(json)) }
+        button #more {}
+        (page::data(&posts.iter().filter(|post| !post.findings.is_empty()).collect_vec())?)
     };
     Ok(page::page(&title, body, include_str!("assets/errors.js")))
 }

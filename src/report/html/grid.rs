@@ -1,61 +1,59 @@
-//! A sweep's grid as a heat map: its last axis across, and the others down.
+//! A sweep's grid as a heat map: its last axis across, and the others down. Seeds are averaged, so are no axis.
 
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use super::{Sweep, figure};
-use crate::evaluation::RunResult;
+use super::figure;
+use super::rivals::Rival;
 use crate::report::table::DASH;
-use crate::report::wording::setting;
+use crate::report::wording::{SEEDS_NOTE, setting};
 use crate::store::Plan;
 
-/// A cell of the grid: one run, or its folds or bootstraps.
+/// A cell of the grid.
 struct Cell<'a> {
-    runs: &'a [RunResult],
+    rival: &'a Rival<'a>,
     /// Its value on each axis.
     labels: Vec<String>,
     /// The same with paths left whole, which tells apart models whose folders have one name.
     place: Vec<String>,
-    /// The mean of its runs', once all have finished.
-    f1: Option<f64>,
 }
 
 impl<'a> Cell<'a> {
-    fn new(runs: &'a [RunResult], plan: &Plan) -> Self {
-        let first = &runs[0];
+    fn new(rival: &'a Rival<'a>, axes: &[&String], plan: &Plan) -> Self {
+        let first = rival.runs[0];
         let planned = plan.runs.iter().find(|run| run.spec.name == first.name);
         let [labels, place] = [&first.settings, planned.map_or(&first.settings, |run| &run.spec.settings)]
             .map(|settings| {
                 let settings = settings.by_key();
-                first.axes.iter().map(|axis| settings.get(axis).map(setting).unwrap_or_default()).collect()
+                axes.iter().map(|axis| settings.get(*axis).map(setting).unwrap_or_default()).collect()
             });
-        let total: Option<f64> = runs.iter().map(|run| Some(run.dev.as_ref()?.strict.f1)).sum();
-        Self { runs, labels, place, f1: total.map(|total| total / runs.len() as f64) }
+        Self { rival, labels, place }
     }
 }
 
-pub fn heat_map(sweep: Sweep, plan: &Plan) -> Option<Markup> {
-    let (across, down) = sweep[0].axes.split_last()?;
+/// `rivals` are those of one sweep.
+pub fn heat_map(rivals: &[Rival], plan: &Plan) -> Option<Markup> {
+    let first = rivals[0].runs[0];
+    let axes = first.axes.iter().filter(|axis| *axis != "seed").collect_vec();
+    let (across, down) = axes.split_last()?;
     let last = down.len();
-    let cells = sweep.chunk_by(|a, b| a.cell == b.cell).map(|runs| Cell::new(runs, plan)).collect_vec();
-    let (least, most) = cells.iter().filter_map(|cell| cell.f1).minmax().into_option()?;
+    let cells = rivals.iter().map(|rival| Cell::new(rival, &axes, plan)).collect_vec();
+    let (least, most) = rivals.iter().filter_map(Rival::mean).minmax().into_option()?;
     let columns = cells.iter().unique_by(|cell| &cell.place[last]).collect_vec();
     let rows = cells.chunk_by(|a, b| a.place[..last] == b.place[..last]).collect_vec();
-    let shown = |cell: &Cell| {
-        let heat = cell.f1.map(|f1| if most > least { (f1 - least) / (most - least) } else { 0.0 });
+    let shown = |Cell { rival, .. }: &Cell| {
+        let heat = rival.mean().map(|f1| if most > least { (f1 - least) / (most - least) } else { 0.0 });
+        let flag = rival.runs.iter().filter(|run| run.dev.is_none()).find_map(|run| run.flag());
         html! {
-            td.dark[heat > Some(0.6)].best[most > least && cell.f1 == Some(most)]
-                style=[heat.map(|heat| format!("--heat:{heat:.2}"))] data-name=(cell.runs[0].cell) title=(cell.runs[0].cell) {
-                @match cell.f1 {
-                    Some(f1) => (figure(f1)),
-                    None => small { (cell.runs.iter().filter(|run| run.dev.is_none()).find_map(RunResult::flag).unwrap_or(DASH)) },
-                }
+            td.dark[heat > Some(0.6)].best[most > least && rival.mean() == Some(most)]
+                style=[heat.map(|heat| format!("--heat:{heat:.2}"))] data-of=(rival.name) title=(rival.name) {
+                @if heat.is_some() { (rival.shown()) } @else { small { (flag.unwrap_or(DASH)) } }
             }
         }
     };
     Some(html! {
-        h3 { (sweep[0].sweep) }
-        .scroll.tall { table.heat {
+        h3 { (first.sweep) }
+        .scroll { table.heat {
             thead {
                 tr { @if last > 0 { th colspan=(last) {} } th.group colspan=(columns.len()) { (across) } }
                 tr { @for axis in down { th.label { (axis) } } @for column in &columns { th { (column.labels[last]) } } }
@@ -72,9 +70,10 @@ pub fn heat_map(sweep: Sweep, plan: &Plan) -> Option<Markup> {
             } } }
         } }
         p.note {
-            "Strict F1 on " (if sweep[0].dev_is_held_out_fold { "validation folds" } else { "dev" })
-            @if cells.len() < sweep.len() { ", as the mean of each cell's runs" }
+            "Strict F1 on " (if first.dev_is_held_out_fold { "validation folds" } else { "dev" })
+            @if rivals.iter().any(|rival| rival.runs.len() > 1) { ", as the mean of each cell's runs" }
             ". The colours span " (figure(least)) " to " (figure(most)) "."
+            @if axes.len() < first.axes.len() { " " (SEEDS_NOTE) }
         }
     })
 }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use maud::{Markup, html};
 use plotters::prelude::*;
 
-use super::chart::{Axis, Chart, HALF, colour, legend};
+use super::chart::{Axis, Chart, HALF, around, colour, legend};
 use super::{Sweep, figure};
 use crate::evaluation::{Results, RunResult, spread};
 use crate::manifest::{Figure, Matching, Measure, ScoredOn};
@@ -24,11 +24,12 @@ pub fn of(sweep: Sweep, results: &Results) -> Result<Option<Markup>> {
     };
     let lines =
         sweep.iter().filter(|_| axes.iter().any(|axis| axis == SHARE)).map(line_of).unique().collect_vec();
+    let runs_of = |line: &String| sweep.iter().filter(|run| line_of(run) == *line).collect_vec();
     let mut panels = Vec::new();
     for on in [ScoredOn::Dev].into_iter().chain(results.test_sets()) {
         let points = |line: &String| {
-            let runs = sweep.iter().filter(|run| line_of(run) == *line);
-            let runs = runs
+            let runs = runs_of(line)
+                .into_iter()
                 .sorted_by(|a, b| a.settings.train_share.total_cmp(&b.settings.train_share))
                 .collect_vec();
             let shares = runs.chunk_by(|a, b| a.settings.train_share == b.settings.train_share);
@@ -38,17 +39,17 @@ pub fn of(sweep: Sweep, results: &Results) -> Result<Option<Markup>> {
                 .collect_vec()
         };
         let points = lines.iter().map(points).collect_vec();
-        let Some(top) = points.iter().flatten().map(|(_, f1)| f1.mean + f1.deviation).reduce(f64::max) else {
-            continue;
-        };
+        let ends =
+            points.iter().flatten().flat_map(|(_, f1)| [f1.mean - f1.deviation, f1.mean + f1.deviation]);
+        let Some(range) = around(ends) else { continue };
         let x = Axis { title: "Share of the training texts", range: 0.0..1.05, counts: false };
-        let mut chart =
-            Chart::new(HALF, x, Axis { title: "Strict F1", range: 0.0..top.max(0.1) * 1.1, counts: false })?;
+        let mut chart = Chart::new(HALF, x, Axis { title: "Strict F1", range, counts: false })?;
         for (number, (line, points)) in lines.iter().zip(&points).enumerate() {
             let detail = points.iter().map(|(share, f1)| format!("{share}: {}", figure(f1.mean))).join("\n");
             let name =
                 if *line == sweep[0].sweep { line.clone() } else { format!("{}: {line}", sweep[0].sweep) };
-            chart.marks(&name, &detail, |canvas| {
+            let runs = runs_of(line).into_iter().map(|run| &run.name).collect_vec();
+            chart.marks(&runs, (&name, &detail), |canvas| {
                 let (colour, means) = (colour(number), points.iter().map(|(share, f1)| (*share, f1.mean)));
                 canvas.draw_series(LineSeries::new(means.clone(), colour.stroke_width(2)))?;
                 canvas.draw_series(means.map(|point| Circle::new(point, 4, colour.filled())))?;

@@ -5,11 +5,13 @@
 mod chart;
 mod curves;
 mod error_page;
+mod filter;
 mod grid;
 mod learning_curve;
 mod marked;
 mod page;
 mod provenance;
+mod rivals;
 mod scatter;
 mod tables;
 mod timeline;
@@ -21,12 +23,13 @@ use maud::{Markup, html};
 use super::overview;
 use super::table::{Cell, Table};
 use super::wording::split_name;
-use crate::evaluation::{Results, RunResult};
+use crate::evaluation::{Results, RunResult, count_seeds};
 use crate::manifest::ScoredOn;
 use crate::selection::Stage;
 use crate::store::Plan;
 pub use error_page::error_page;
 pub use marked::marked_texts;
+use rivals::Rival;
 
 /// A sweep's runs, in the order of its grid.
 type Sweep<'a> = &'a [RunResult];
@@ -37,11 +40,13 @@ pub(super) fn report(results: &Results, plan: &Plan, declared: &[Table]) -> Resu
     let curves = sweeps.iter().flat_map(|sweep| curves::of(sweep).transpose()).try_collect()?;
     let learning =
         sweeps.iter().flat_map(|sweep| learning_curve::of(sweep, results).transpose()).try_collect()?;
+    let rivals = Rival::all(results);
+    let grids = rivals.chunk_by(|a, b| a.runs[0].sweep == b.runs[0].sweep);
     let sections = [
         ("scores", "Scores", vec![scores(results, declared)]),
         ("learning", "Learning curves", learning),
         ("curves", "Training curves", curves),
-        ("grid", "The grid", sweeps.iter().flat_map(|sweep| grid::heat_map(sweep, plan)).collect()),
+        ("grid", "The grid", grids.flat_map(|grid| grid::heat_map(grid, plan)).collect()),
         ("weights", "Ensemble weights", Vec::from_iter(weights(results))),
         ("precision", "Precision and recall", Vec::from_iter(scatter::of(results)?)),
         ("timeline", "Timeline", Vec::from_iter(timeline::of(results)?)),
@@ -49,19 +54,20 @@ pub(super) fn report(results: &Results, plan: &Plan, declared: &[Table]) -> Resu
     ];
     let sections = sections.iter().filter(|(.., parts)| !parts.is_empty());
     let body = html! {
-        header { h1 { (results.name) } (headline(results)) }
-        nav {
+        header { h1 { (results.name) } (headline(results, &rivals)) }
+        nav.bar {
             @for (id, title, _) in sections.clone() { a href={ "#" (id) } { (title) } }
-            input #filter type="search" placeholder="Filter by name" aria-label="Filter by name";
+            (filter::field())
         }
         @for (id, title, parts) in sections {
             section id=(id) { h2 { (title) } @for part in parts { (part) } }
         }
+        (filter::index(results)?)
     };
     Ok(page::page(&results.name, body, include_str!("assets/report.js")))
 }
 
-fn headline(results: &Results) -> Markup {
+fn headline(results: &Results, rivals: &[Rival]) -> Markup {
     let runs = |state| results.runs.iter().filter(|run| run.state == state).count();
     let complete = results.ensembles.iter().filter(|ensemble| ensemble.complete).count();
     let mut facts =
@@ -73,16 +79,23 @@ fn headline(results: &Results) -> Markup {
         facts.push((format!("{complete} of {}", results.ensembles.len()), "ensembles complete".into()));
     }
     // Each fold is scored on texts of its own, so folds are no rivals.
-    let on_dev = results.runs.iter().filter(|run| !run.dev_is_held_out_fold);
-    let runs = on_dev.filter_map(|run| Some((run.dev.as_ref()?.strict.f1, ScoredOn::Dev, &run.name)));
+    let on_dev = rivals.iter().filter(|rival| !rival.runs[0].dev_is_held_out_fold);
+    if let Some((_, best)) =
+        on_dev.filter_map(|rival| Some((rival.mean()?, rival))).min_by(|a, b| b.0.total_cmp(&a.0))
+    {
+        let meaning = match (&best.runs[..], count_seeds(&best.runs)) {
+            ([run], _) => format!("best run: {} (strict F1, dev)", run.name),
+            (runs, 1) => format!("best settings: {} (mean strict F1 of {} runs, dev)", best.name, runs.len()),
+            (_, seeds) => format!("best settings: {} (mean strict F1 of {seeds} seeds, dev)", best.name),
+        };
+        facts.push((best.shown(), meaning));
+    }
     let ensembles = results.ensembles.iter().filter_map(|ensemble| {
         let mut fairest = [ScoredOn::CrossValidated, ScoredOn::OutOfFold, ScoredOn::Dev].into_iter();
         fairest.find_map(|on| Some((ensemble.scores(on)?.strict.f1, on, &ensemble.name)))
     });
-    for (kind, rivals) in [("run", runs.collect_vec()), ("ensemble", ensembles.collect_vec())] {
-        if let Some((f1, on, name)) = rivals.into_iter().min_by(|a, b| b.0.total_cmp(&a.0)) {
-            facts.push((figure(f1), format!("best {kind}: {name} (strict F1, {})", split_name(on))));
-        }
+    if let Some((f1, on, name)) = ensembles.min_by(|a, b| b.0.total_cmp(&a.0)) {
+        facts.push((figure(f1), format!("best ensemble: {name} (strict F1, {})", split_name(on))));
     }
     page::facts(&facts)
 }
@@ -105,9 +118,9 @@ fn weights(results: &Results) -> Option<Markup> {
             figure {
                 h3 { (ensemble.name) " " small { (format!("{:?}", ensemble.method).to_lowercase()) } }
                 .scroll { table.bars { @for (member, weight) in ensemble.members.iter().zip(&ensemble.weights) {
-                    tr data-name=(member) {
+                    tr data-of=(member) data-in=(ensemble.name) {
                         th { (member) }
-                        td.bar { div style=(format!("width:{:.1}%", 100.0 * weight / most)) {} }
+                        td.weight { div style=(format!("width:{:.1}%", 100.0 * weight / most)) {} }
                         td { (format!("{weight:.2}")) " " small { (format!("{:.1}%", 100.0 * weight / total)) } }
                     }
                 } } }

@@ -1,9 +1,12 @@
-//! What the pages share: the frame around their contents, and the row of figures at the top.
+//! What the pages share: the frame around their contents, their scripts' data, and the row of figures at the top.
 
+use anyhow::Result;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use serde::Serialize;
 
 /// Tells the browser to fetch nothing at all.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
+const SHARED_SCRIPT: &str = concat!(include_str!("assets/page.js"), include_str!("assets/sort.js"));
 
 pub fn page(title: &str, body: Markup, script: &'static str) -> String {
     let page = html! {
@@ -16,10 +19,17 @@ pub fn page(title: &str, body: Markup, script: &'static str) -> String {
                 title { (title) " - medspan" }
                 style { (PreEscaped(include_str!("assets/page.css"))) }
             }
-            body { (body) script type="module" { (PreEscaped(include_str!("assets/sort.js"))) (PreEscaped(script)) } }
+            body { (body) script type="module" { (PreEscaped(SHARED_SCRIPT)) (PreEscaped(script)) } }
         }
     };
     page.into_string() + "\n"
+}
+
+/// What the page's script gets as `data`.
+pub fn data(value: &impl Serialize) -> Result<Markup> {
+    // Only `<` can end a script, and JSON has it nowhere but in strings.
+    let json = serde_json::to_string(value)?.replace('<', r"\u003c");
+    Ok(html! { script #data type="application/json" { (PreEscaped(json)) } })
 }
 
 /// Large figures, each with what it counts.

@@ -6,6 +6,7 @@ use maud::{Markup, html};
 use super::tables;
 use crate::digest::Digest;
 use crate::evaluation::Results;
+use crate::report::overview;
 use crate::report::table::{DASH, Table};
 use crate::report::wording::{date, flagged, setting, time};
 use crate::store::Plan;
@@ -17,9 +18,7 @@ pub fn of(results: &Results, plan: &Plan) -> Markup {
         .unique();
     let versions = results.runs.iter().filter_map(|run| run.version.as_ref()).unique().join(", ");
     let settings = results.runs.iter().map(|run| run.settings.by_key()).collect_vec();
-    let keys = settings.first().into_iter().flat_map(|settings| settings.keys());
-    let (shared, varied): (Vec<_>, Vec<_>) =
-        keys.partition(|key| settings.iter().map(|run| &run[*key]).all_equal());
+    let (shared, varied) = results.shared_and_varied_settings();
 
     let mut runs = Table::new(
         &["Name", "Id", "Started", "Device"],
@@ -42,10 +41,19 @@ pub fn of(results: &Results, plan: &Plan) -> Markup {
             stints().map(|stint| stint.seconds).sum1().map(time).unwrap_or_default(),
             run.train_texts_per_second.map(|speed| format!("{speed:.0}")).unwrap_or_default(),
         ];
-        runs.push(&labels.map(or_dash), figures.map(|figure| or_dash(figure).into()));
-        differing.push(&[&run.name], varied.iter().map(|key| setting(&settings[*key]).into()));
+        runs.push_about(&run.name, &labels.map(or_dash), figures.map(|figure| or_dash(figure).into()));
+        differing.push_about(
+            &run.name,
+            &[&run.name],
+            varied.iter().map(|key| setting(&settings[key]).into()),
+        );
     }
     html! {
+        @if results.data.is_empty() {
+            p.note { "This store has no record of the data's files. " code { "medspan run" } " adds one, and trains no finished run again." }
+        } @else {
+            (tables::open(&overview::data(&results.data)))
+        }
         dl {
             @if !versions.is_empty() { dt { "Trained by" } dd { "medspan " (versions) } }
             dt { "Manifest" } dd { code { (plan.manifest) } ", seed " (results.seed) }
@@ -57,12 +65,12 @@ pub fn of(results: &Results, plan: &Plan) -> Markup {
                 dt { "Model" } dd { (model) @if let Some(revision) = revision { " at " code { (revision) } } }
             }
         }
-        p.note { "The manifest and the data are named by digests of their contents." }
+        p.note { "The codes of the manifest and the data are digests of their contents." }
         (tables::folded(&runs))
         @if !varied.is_empty() { (tables::folded(&differing)) }
         details {
             summary { "Settings that all runs share" }
-            dl { @for key in shared { dt { (key) } dd { (setting(&settings[0][key])) } } }
+            dl { @for key in &shared { dt { (key) } dd { (setting(&settings[0][key])) } } }
         }
     }
 }

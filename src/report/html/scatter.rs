@@ -1,11 +1,13 @@
 //! Every run's and ensemble's precision against its recall.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use itertools::Itertools;
 use maud::{Markup, html};
 use plotters::prelude::*;
 
-use super::chart::{Axis, COLOURS, Chart, FONT, HALF, INK, colour, legend, opacity};
+use super::chart::{Axis, COLOURS, Chart, FONT, HALF, INK, around, colour, legend, opacity};
 use super::figure;
 use crate::evaluation::Results;
 use crate::manifest::ScoredOn;
@@ -43,28 +45,26 @@ pub fn of(results: &Results) -> Result<Option<Markup>> {
         .into_iter()
         .chain(tests)
         .collect_vec();
-    // All panels have the same axes, which end at the round figures beyond the outermost points.
+    // All panels have the same axes.
     let figures = panels
         .iter()
         .flat_map(|(_, points)| points)
         .flat_map(|point| [point.score.precision, point.score.recall]);
-    let Some((least, most)) = figures.minmax().into_option() else { return Ok(None) };
-    let tenths = ((least * 10.0 - 0.2).floor().max(0.0) as u32, (most * 10.0 + 0.2).ceil().min(10.0) as u32);
+    let Some(range) = around(figures) else { return Ok(None) };
     Ok(Some(html! {
         (legend(sweeps.iter().map(|&sweep| ('●', sweep)).chain(named.iter().map(|ensemble| ('▲', &ensemble.name)))))
         .panels { @for (title, points) in panels.iter().filter(|(_, points)| !points.is_empty()) {
-            figure { h3 { (title) } (chart(points, tenths)?) }
+            figure { h3 { (title) } (chart(points, range.clone())?) }
         } }
         p.note { "Strict matching. Dots are runs and triangles are ensembles. F1 is the same all along a grey curve." }
     }))
 }
 
-fn chart(points: &[Point], tenths: (u32, u32)) -> Result<Markup> {
-    let (low, high) = (f64::from(tenths.0) / 10.0, f64::from(tenths.1) / 10.0);
+fn chart(points: &[Point], Range { start: low, end: high }: Range<f64>) -> Result<Markup> {
     let axis = |title| Axis { title, range: low..high, counts: false };
     let mut chart = Chart::new(HALF, axis("Recall"), axis("Precision"))?;
     chart.backdrop(|canvas| {
-        for f1 in (tenths.0 + 1..tenths.1).map(|tenth| f64::from(tenth) / 10.0) {
+        for f1 in (1..10).map(|tenth| f64::from(tenth) / 10.0).filter(|&f1| low < f1 && f1 < high) {
             // F1 treats precision and recall alike, so either follows from the other in one way.
             let other = |known: f64| f1 * known / (2.0 * known - f1);
             let first = other(high).max(low);
@@ -81,7 +81,8 @@ fn chart(points: &[Point], tenths: (u32, u32)) -> Result<Markup> {
     for Point { name, is_ensemble, colour, score } in points {
         let (at, [precision, recall, f1]) =
             ((score.recall, score.precision), [score.precision, score.recall, score.f1].map(figure));
-        chart.marks(name, &format!("precision {precision}, recall {recall}, F1 {f1}"), |canvas| {
+        let detail = format!("precision {precision}, recall {recall}, F1 {f1}");
+        chart.marks(&[name], (name, &detail), |canvas| {
             match is_ensemble {
                 true => canvas.draw_series([TriangleMarker::new(at, 9, colour)])?,
                 false => {

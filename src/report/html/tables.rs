@@ -5,9 +5,6 @@ use maud::{Markup, html};
 
 use crate::report::table::{Cell, Table};
 
-/// As many as the style sheet shows at once.
-const ROWS_IN_VIEW: usize = 17;
-
 pub fn open(table: &Table) -> Markup {
     html! { @if let Some(caption) = &table.caption { h3 { (caption) } } (contents(table)) }
 }
@@ -19,6 +16,8 @@ pub fn folded(table: &Table) -> Markup {
 
 fn contents(table: &Table) -> Markup {
     let is_label = |column: usize| column < table.label_columns;
+    let subject =
+        |at: usize, of_column: bool| table.subjects.get(&at).filter(|_| table.is_transposed == of_column);
     html! {
         .scroll { table.sortable {
             thead {
@@ -28,15 +27,16 @@ fn contents(table: &Table) -> Markup {
                     }
                 } }
                 tr { @for (column, heading) in table.headings().iter().enumerate() {
-                    th.label[is_label(column)] { button { (heading.text) } }
+                    th.label[is_label(column)] data-of=[subject(column, true)] { button { (heading.text) } }
                 } }
             }
-            tbody { @for row in table.body() {
-                tr { @for (column, value) in row.iter().enumerate() { td.label[is_label(column)] { (cell(value)) } } }
+            tbody { @for (number, row) in (table.heading_rows..).zip(table.body()) {
+                tr data-of=[subject(number, false)] { @for (column, value) in row.iter().enumerate() {
+                    td.label[is_label(column)] data-of=[subject(column, true)] { (cell(value)) }
+                } }
                 "\n"
             } }
         } }
-        @if table.body().len() > ROWS_IN_VIEW { p.note { "The table has " (table.body().len()) " rows, and scrolls." } }
         @for note in table.all_notes() { p.note { (note) } }
     }
 }

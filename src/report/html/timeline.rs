@@ -66,7 +66,8 @@ pub fn of(results: &Results) -> Result<Option<Markup>> {
         let room = stint.seconds / seconds * f64::from(WIDTH - 80);
         let is_labelled = lane >= 18 && room > LETTER * (run.name.chars().count() + 1) as f64;
         let detail = format!("{} on {}, from {}", time(stint.seconds), stint.device, date(stint.started));
-        chart.marks(&run.name, &detail, |canvas| {
+        let sharing = results.runs.iter().filter(|other| other.id == run.id).map(|other| &other.name);
+        chart.marks(&sharing.collect_vec(), (&run.name, &detail), |canvas| {
             for rank in stint.ranks.iter().map(|&rank| rank as f64) {
                 let corners = [(left, rank + 0.4), (right, rank - 0.4)];
                 canvas.draw_series(
@@ -89,7 +90,7 @@ pub fn of(results: &Results) -> Result<Option<Markup>> {
     })?;
     Ok(Some(html! {
         (legend(sweeps.iter().map(|sweep| ('■', sweep))))
-        (chart.finish())
+        .scroll { (chart.finish()) }
         p.note {
             "When each finished run trained, from " (date(bars[0].stint.started)) "."
             @if !cuts.is_empty() { " A thick line stands for a pause of over a minute, which is left out." }
