@@ -154,7 +154,7 @@ for purpose in "$@"; do
       libtorch
       ;;
     mpirun) need mpirun openmpi-bin mpirun --version ;;
-    peers) pytorch; python_packages transformers==5.17.0 accelerate spacy scipy ;;
+    peers) pytorch; python_packages transformers==5.17.0 accelerate spacy scipy sentencepiece protobuf ;;
     onnx) python_packages onnxruntime onnx onnxscript openvino ;;
     pages)
       need Chromium chromium "${CHROMIUM:-chromium}" --version

@@ -16,7 +16,8 @@ use medspan::train::{StepOptions, Stepper};
 use rand::Rng;
 use tch::{Device, Kind, Tensor};
 
-const FAMILIES: [&str; 5] = ["bert", "distilbert", "roberta", "xlm-roberta", "megatron-bert"];
+const FAMILIES: [&str; 8] =
+    ["bert", "distilbert", "roberta", "xlm-roberta", "megatron-bert", "electra", "modernbert", "deberta-v2"];
 const TOLERANCE: f32 = 1e-4;
 
 struct Reference {

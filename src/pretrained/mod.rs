@@ -90,10 +90,7 @@ impl Pretrained {
         if let Some((tokenizer, base)) = tokenizer {
             source = Source::find(tokenizer, base)?;
         }
-        let mut tokenizer_files = Vec::new();
-        for name in Subtokenizer::FILES {
-            tokenizer_files.extend(source.file(name)?);
-        }
+        let tokenizer_files = Subtokenizer::files(|name| source.file(name))?;
         let Some(tokenizer_folder) = tokenizer_files.first().and_then(|file| file.parent()) else {
             bail!(no_tokenizer(model, tokenizer.map(|(name, _)| name), &stored));
         };

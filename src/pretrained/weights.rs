@@ -15,6 +15,8 @@ pub struct Weights {
     model: String,
     /// The named tensors that make up each parameter. Only the head can be an error.
     parameters: HashMap<Parameter, Result<Vec<(String, Tensor)>, Diagnostic>>,
+    /// The width of a dense head that the checkpoint lacks, as a bare ModernBERT encoder does.
+    new_dense_head: Option<usize>,
 }
 
 impl Weights {
@@ -28,7 +30,13 @@ impl Weights {
     ) -> Result<Self> {
         let mut problems = Diagnostics::default();
         let mut parameters = HashMap::new();
-        for (parameter, shape) in architecture.parameters(tags.unwrap_or(0)) {
+        let mut wanted = architecture.parameters(tags.unwrap_or(0));
+        let lacks_dense_head = tags.is_none()
+            && (wanted.iter().filter(|(parameter, _)| is_in_dense_head(*parameter)))
+                .flat_map(|(parameter, shape)| naming.parts(architecture, *parameter, shape))
+                .all(|(name, _)| !tensors.contains_key(&name));
+        wanted.retain(|(parameter, _)| !(lacks_dense_head && is_in_dense_head(*parameter)));
+        for (parameter, shape) in wanted {
             let (Parameter::Weight(module) | Parameter::Bias(module)) = parameter;
             let is_head = module == Module::Head;
             let parts = naming.parts(architecture, parameter, &shape).into_iter().map(|(name, shape)| {
@@ -46,11 +54,23 @@ impl Weights {
             }
         }
         problems.check()?;
-        Ok(Self { model: model.to_owned(), parameters })
+        Ok(Self {
+            model: model.to_owned(),
+            parameters,
+            new_dense_head: lacks_dense_head.then_some(architecture.width),
+        })
     }
 
     /// Fills `out`, which has the parameter's size, with its numbers in row-major order.
     pub fn read(&self, parameter: Parameter, out: &mut [f32]) -> Result<()> {
+        if let Some(width) = self.new_dense_head.filter(|_| is_in_dense_head(parameter)) {
+            // The identity passes the encoder's output on, and needs no seed.
+            out.fill(f32::from(parameter == Parameter::Weight(Module::HeadNorm)));
+            if parameter == Parameter::Weight(Module::HeadDense) {
+                out.iter_mut().step_by(width + 1).for_each(|diagonal| *diagonal = 1.0);
+            }
+            return Ok(());
+        }
         let model = &self.model;
         let parts =
             self.parameters.get(&parameter).with_context(|| format!("`{model}` has no {parameter:?}"))?;
@@ -63,6 +83,11 @@ impl Weights {
         }
         Ok(())
     }
+}
+
+fn is_in_dense_head(parameter: Parameter) -> bool {
+    let (Parameter::Weight(module) | Parameter::Bias(module)) = parameter;
+    matches!(module, Module::HeadDense | Module::HeadNorm)
 }
 
 fn find(model: &str, tensors: &Tensors, name: &str, shape: &[usize]) -> Result<Tensor, Diagnostic> {

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use medspan::pretrained::{
-    Activation, Architecture, Dropout, Family, Module, Parameter, PositionEncoding, Pretrained,
+    Activation, Architecture, Dropout, Family, Module, Parameter, PositionEncoding, Pretrained, Rotary,
 };
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
@@ -23,12 +23,16 @@ fn stored(folder: &Path) -> Stored {
 }
 
 fn bert_with_tensors(change: impl FnOnce(Stored) -> Stored) -> (Scratch, Pretrained) {
-    let (scratch, tensors) = (copy_of("bert"), change(stored(&fixture("bert"))));
+    with_tensors("bert", change)
+}
+
+pub fn with_tensors(name: &str, change: impl FnOnce(Stored) -> Stored) -> (Scratch, Pretrained) {
+    let (scratch, tensors) = (copy_of(name), change(stored(&fixture(name))));
     let views = tensors
         .iter()
         .map(|(name, (dtype, shape, data))| (name, TensorView::new(*dtype, shape.clone(), data).unwrap()));
     scratch.write("model/model.safetensors", safetensors::serialize(views, None).unwrap());
-    let model = locate(&scratch, "model", "bert").unwrap();
+    let model = locate(&scratch, "model", name).unwrap();
     (scratch, model)
 }
 
@@ -37,7 +41,7 @@ fn bert_with_config(key: &str, value: Value) -> anyhow::Result<Pretrained> {
 }
 
 /// The fixture `name` with `changes` to its configuration, where null removes a key.
-fn with_config(name: &str, changes: Value) -> anyhow::Result<Pretrained> {
+pub fn with_config(name: &str, changes: Value) -> anyhow::Result<Pretrained> {
     let scratch = copy_of(name);
     let mut config = scratch.json("model/config.json").as_object().unwrap().clone();
     config.extend(changes.as_object().unwrap().clone());
@@ -78,12 +82,38 @@ fn each_family_has_the_architecture_that_transformers_gives_it() {
         ..later.clone()
     };
     let distilled = Dropout { attention_output: 0.0, ..dropout };
+    let (global, local) = (Rotary { theta: 500.0, window: None }, Rotary { theta: 20.0, window: Some(4) });
     let expected = [
         Architecture { dropout: Dropout { head: 0.2, ..dropout }, ..bert.clone() },
-        Architecture { family: Family::DistilBert, token_types: 0, dropout: distilled, ..bert },
+        Architecture { family: Family::DistilBert, token_types: 0, dropout: distilled, ..bert.clone() },
         roberta.clone(),
         Architecture { family: Family::XlmRoberta, activation: Activation::Relu, ..roberta },
-        Architecture { family: Family::MegatronBert, activation: Activation::GeluTanh, ..later },
+        Architecture { family: Family::MegatronBert, activation: Activation::GeluTanh, ..later.clone() },
+        Architecture {
+            family: Family::Electra,
+            embedding_width: 8,
+            dropout: Dropout { head: 0.2, ..dropout },
+            ..bert.clone()
+        },
+        Architecture {
+            family: Family::ModernBert,
+            layers: 3,
+            feed_forward: 12,
+            gated: true,
+            biases: false,
+            position_encoding: PositionEncoding::Rotary(vec![global, local, global]),
+            token_types: 0,
+            head_activation: Some(Activation::GeluTanh),
+            dropout: Dropout { embeddings: 0.15, attention_output: 0.05, head: 0.2, ..dropout },
+            ..later
+        },
+        Architecture {
+            family: Family::DebertaV2,
+            position_encoding: PositionEncoding::Relative { buckets: 8, max_distance: 24 },
+            token_types: 0,
+            norm_epsilon: 1e-7,
+            ..bert
+        },
     ];
     for (name, expected) in FAMILIES.into_iter().zip(expected) {
         assert_eq!(Architecture { vocabulary: 0, ..family(name).architecture }, expected);
@@ -109,7 +139,14 @@ fn a_saved_tagger_has_the_tensors_and_settings_that_transformers_saved() {
         model.save_tagger(&scratch.path("saved"), &tags, &|parameter| values(&model, parameter)).unwrap();
         assert!(stored(&scratch.path("saved")) == stored(&fixture(name)), "{name}");
 
-        let theirs = copy_of(name).json("model/config.json");
+        let mut theirs = copy_of(name).json("model/config.json");
+        if name == "modernbert" {
+            // We write these as they were published.
+            let theta = |kind: &str| theirs["rope_parameters"][kind]["rope_theta"].clone();
+            (theirs["global_rope_theta"], theirs["local_rope_theta"]) =
+                (theta("full_attention"), theta("sliding_attention"));
+            theirs["global_attn_every_n_layers"] = 2.into();
+        }
         for (key, value) in scratch.json("saved/config.json").as_object().unwrap() {
             // Null stands for the rate that we write out.
             let defaulted = key == "classifier_dropout" && theirs[key].is_null();

@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod damage;
+mod families;
 mod folders;
 mod hub;
 mod layouts;
@@ -14,7 +15,8 @@ use anyhow::Result;
 use common::{Scratch, repository};
 use medspan::pretrained::{Module, Parameter, Pretrained};
 
-const FAMILIES: [&str; 5] = ["bert", "distilbert", "roberta", "xlm-roberta", "megatron-bert"];
+const FAMILIES: [&str; 8] =
+    ["bert", "distilbert", "roberta", "xlm-roberta", "megatron-bert", "electra", "modernbert", "deberta-v2"];
 
 fn fixture(name: &str) -> PathBuf {
     repository("tests/fixtures/models").join(name)

@@ -2,8 +2,8 @@
 
 Usage: exports.py MEDSPAN
 
-Trains a tiny model of each family for a few steps, and BERTweet's and NVIDIA's layouts too. Each export
-is then read by the Python in its own model card.
+Trains a tiny model of each family for a few steps, and BERTweet's, DeBERTa's and NVIDIA's layouts too.
+Each export is then read by the Python in its own model card.
 """
 
 import contextlib
@@ -25,10 +25,12 @@ import torch
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 MODELS = REPOSITORY / "tests/fixtures/models"
-FAMILIES = ["bert", "distilbert", "roberta", "xlm-roberta", "megatron-bert"]
-SWEEPS = {
+FAMILIES = ["bert", "distilbert", "roberta", "xlm-roberta", "megatron-bert", "electra", "modernbert", "deberta-v2"]
+SWEEPS: dict[str, dict[str, object]] = {
     **{family: {"model": MODELS / family} for family in FAMILIES},
     "bertweet": {"model": MODELS / "layouts/bertweet-base"},
+    "spm": {"model": MODELS / "deberta-v2", "tokenizer": MODELS.parent / "subtokens/deberta"},
+    "lowered": {"model": MODELS / "modernbert", "lowercase": True},
     "nemo": {"model": MODELS / "layouts/current.nemo", "tokenizer": MODELS / "megatron-bert"},
 }
 TEXTS = ["took two Advil, then zinc", "#MyZofranPump helps", "café naïve 😩 tylenol/advil", "[SEP] <s> it's 5mg"]
@@ -39,7 +41,7 @@ def train(medspan: str, folder: Path, name: str) -> None:
     with open(folder / "dev.tsv", "w", newline="", encoding="utf-8") as file:
         rows = [(TEXTS[0], 9, 14), *((text, "-", "-") for text in TEXTS[1:])]
         csv.writer(file, delimiter="\t").writerows([("text", "start", "end"), *rows])
-    settings = "".join(f"{key} = {json.dumps(str(value))}\n" for key, value in SWEEPS[name].items())
+    settings = "".join(f"{key} = {json.dumps(value, default=str)}\n" for key, value in SWEEPS[name].items())
     (folder / "e.toml").write_text(
         "name = 'e'\n[data]\ntrain = 'dev.tsv'\ndev = 'dev.tsv'\n"
         f"[[sweep]]\nname = 'run'\nepochs = 1\nbatch_size = 2\nlearning_rate = 1e-2\n{settings}"

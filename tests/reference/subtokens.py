@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import transformers
-from tokenizers import AddedToken
+from sentencepiece import sentencepiece_model_pb2
+from tokenizers import AddedToken, normalizers, processors
 from tokenizers.pre_tokenizers import ByteLevel
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures/subtokens"
@@ -73,12 +74,34 @@ def write_byte_level() -> None:
     plain: Any = transformers.AutoTokenizer.from_pretrained(folder("roberta-merges", "roberta", files))
     folder("roberta", "roberta", {"tokenizer.json": plain.backend_tokenizer.to_str()})
 
+    # ModernBERT has BERT's special tokens after a byte-level vocabulary, and composes accents.
+    modern = plain.backend_tokenizer
+    modern.normalizer = normalizers.NFC()
+    modern.add_special_tokens(BERT_SPECIAL)
+    frame = [(token, modern.token_to_id(token)) for token in ["[CLS]", "[SEP]"]]
+    modern.post_processor = processors.TemplateProcessing(single="[CLS] $A [SEP]", special_tokens=frame)
+    named = {f"{token.strip('[]').lower()}_token": token for token in BERT_SPECIAL}
+    settings = {"tokenizer_class": "PreTrainedTokenizerFast", **named}
+    folder("modernbert", "modernbert", {"tokenizer.json": modern.to_str(), "tokenizer_config.json": settings})
+
 
 def write_unigram() -> None:
     pieces = ["▁", *CHARACTERS, *KNOWN, *(f"▁{word}" for word in KNOWN)]
     vocab = [*((token, 0.0) for token in ROBERTA_SPECIAL), *((piece, -8.0) for piece in pieces), ("<mask>", 0.0)]
     tokenizer = transformers.XLMRobertaTokenizer(vocab=vocab)
     folder("xlm-roberta", "xlm-roberta", {"tokenizer.json": tokenizer.backend_tokenizer.to_str()})
+
+
+def write_sentence_piece() -> None:
+    model = sentencepiece_model_pb2.ModelProto(trainer_spec={"unk_id": 3})
+    for token in ["[PAD]", "[CLS]", "[SEP]", "[UNK]", "[MASK]"]:
+        model.pieces.add(piece=token, type="UNKNOWN" if token == "[UNK]" else "CONTROL")
+    for rank, piece in enumerate([*(f"▁{word}" for word in KNOWN), *KNOWN, "▁", *CHARACTERS]):
+        model.pieces.add(piece=piece, score=-4 - rank / 16)
+    for name, changed in [("deberta", False), ("deberta-lowered", True)]:
+        settings = {"do_lower_case": changed, "split_by_punct": changed, "vocab_type": "spm"}
+        path = folder(name, "deberta-v2", {"tokenizer_config.json": settings})
+        (path / "spm.model").write_bytes(model.SerializeToString())
 
 
 def write_fastbpe() -> None:
@@ -99,12 +122,18 @@ def main() -> None:
     write_word_piece()
     write_byte_level()
     write_unigram()
+    write_sentence_piece()
     write_fastbpe()
     for path in sorted(FIXTURES.iterdir()):
         tokenizer = load(path)
-        ids = tokenizer(WORDS, is_split_into_words=True)["input_ids"]
+        if path.name == "modernbert":
+            # Its generic class ignores the argument, and would read each word as the inside of another.
+            tokenizer.backend_tokenizer.pre_tokenizer.add_prefix_space = True
+        # In Transformers, DeBERTa's special tokens match in a text as ordinary pieces. In medspan they do not.
+        words = WORDS[:-2] if "deberta" in path.name else WORDS
+        ids = tokenizer(words, is_split_into_words=True)["input_ids"]
         special = sorted(set(tokenizer.all_special_ids) - {tokenizer.unk_token_id})
-        expected = {"words": WORDS, "ids": ids, "vocabulary": len(tokenizer), "special": special}
+        expected = {"words": words, "ids": ids, "vocabulary": len(tokenizer), "special": special}
         (path / "expected.json").write_text(json.dumps(expected) + "\n")
 
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::common::{Scratch, assert_contains};
 use crate::{fixture, rules, subtokenizer};
 
-const LAYOUTS: [&str; 7] = [
+const LAYOUTS: [&str; 10] = [
     "bert-vocab",
     "megatron-cased",
     "distilbert-padded",
@@ -16,6 +16,9 @@ const LAYOUTS: [&str; 7] = [
     "roberta-merges",
     "xlm-roberta",
     "bertweet",
+    "modernbert",
+    "deberta",
+    "deberta-lowered",
 ];
 
 #[derive(Deserialize)]
@@ -43,13 +46,16 @@ fn assert_matches_transformers(layout: &str, subtokenizer: Subtokenizer) {
     }
 }
 
-/// Copies those of a layout's files that [`Subtokenizer::FILES`] names.
+/// Copies a layout's files, with a change to those that are text.
 fn copy(layout: &str, change: impl Fn(&str, String) -> String) -> Scratch {
     let scratch = Scratch::new();
     for name in Subtokenizer::FILES {
         if let Ok(text) = fs::read_to_string(fixture(layout).join(name)) {
             scratch.write(name, change(name, text));
         }
+    }
+    if let Ok(bytes) = fs::read(fixture(layout).join("spm.model")) {
+        scratch.write("spm.model", bytes);
     }
     scratch
 }
@@ -182,4 +188,16 @@ fn an_incomplete_tokenizer_is_refused() {
     let unmerged = copy("roberta-merges", |_, text| text);
     fs::remove_file(unmerged.path("merges.txt")).unwrap();
     assert_contains(&error(&unmerged), "merges.txt");
+}
+
+#[test]
+fn a_damaged_sentencepiece_model_is_refused() {
+    let (folder, whole) = (copy("deberta", |_, text| text), fs::read(fixture("deberta/spm.model")).unwrap());
+    for length in (0..whole.len()).step_by(7) {
+        folder.write("spm.model", &whole[..length]);
+        assert_contains(&error(&folder), "spm.model");
+    }
+    // A repeated field merges with the first: this sets the trainer's algorithm to BPE.
+    folder.write("spm.model", [&whole[..], b"\x12\x02\x18\x02"].concat());
+    assert_contains(&error(&folder), "not a Unigram model");
 }

@@ -22,6 +22,10 @@ pub const VOCAB_TXT: &str = "vocab.txt";
 pub const VOCAB_JSON: &str = "vocab.json";
 pub const MERGES: &str = "merges.txt";
 pub const CODES: &str = "bpe.codes";
+pub const SENTENCE_PIECE: &str = "spm.model";
+/// The files that decide what kind of tokenizer a folder has, of which the first counts. Transformers ignores a
+/// tokenizer.json beside BERTweet's bpe.codes, too.
+pub const SOURCES: [&str; 5] = [CODES, TOKENIZER, VOCAB_JSON, VOCAB_TXT, SENTENCE_PIECE];
 
 /// What tokenizer_config.json says, where it matters to a word's ids.
 #[derive(Default, Deserialize)]
@@ -30,6 +34,7 @@ pub struct Config {
     pub do_lower_case: Option<bool>,
     pub strip_accents: Option<bool>,
     pub tokenize_chinese_chars: Option<bool>,
+    pub split_by_punct: Option<bool>,
     pub model_max_length: Option<serde_json::Number>,
     added_tokens_decoder: BTreeMap<u32, Added>,
 }
@@ -64,10 +69,8 @@ impl Folder {
         self.path(name).exists()
     }
 
-    /// The file that decides what kind of tokenizer this is.
     pub fn source(&self) -> Option<&'static str> {
-        // Transformers ignores a tokenizer.json beside BERTweet's bpe.codes, too.
-        [CODES, TOKENIZER, VOCAB_JSON, VOCAB_TXT].into_iter().find(|name| self.has(name))
+        SOURCES.into_iter().find(|name| self.has(name))
     }
 
     /// A file's text, less blank lines at its end.

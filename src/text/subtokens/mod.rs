@@ -4,10 +4,12 @@ mod casing;
 mod fastbpe;
 mod folder;
 mod pipeline;
+mod sentence_piece;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 
 use self::fastbpe::FastBpe;
 use self::folder::{CONFIG, Folder};
@@ -34,7 +36,7 @@ enum Engine {
 }
 
 impl Subtokenizer {
-    /// Every file that [`Self::load`] may read.
+    /// Every text file that [`Self::load`] may read.
     pub const FILES: &[&str] = &[
         folder::TOKENIZER,
         folder::CONFIG,
@@ -46,6 +48,16 @@ impl Subtokenizer {
         folder::CODES,
     ];
 
+    /// The files that [`Self::load`] will read, among those that `find` has.
+    pub fn files(mut find: impl FnMut(&str) -> Result<Option<PathBuf>>) -> Result<Vec<PathBuf>> {
+        let mut files: Vec<PathBuf> = Self::FILES.iter().map(|name| find(name)).flatten_ok().try_collect()?;
+        // Asking for this only as a last resort keeps other models' digests, and their offline caches complete.
+        if !files.iter().any(|file| folder::SOURCES.iter().any(|source| file.ends_with(source))) {
+            files.extend(find(folder::SENTENCE_PIECE)?);
+        }
+        Ok(files)
+    }
+
     /// Reads the tokenizer in a model's folder.
     pub fn load(folder: &Path) -> Result<Self> {
         let files = Folder::open(folder)?;
@@ -56,7 +68,7 @@ impl Subtokenizer {
         }
         let Some(pipeline) = Pipeline::load(&files)? else {
             let help = "it needs tokenizer.json, or vocab.txt, or vocab.json and merges.txt, or vocab.txt and \
-                        bpe.codes; a tokenizer's `save_pretrained` in Transformers writes them";
+                        bpe.codes, or spm.model; a tokenizer's `save_pretrained` in Transformers writes them";
             return Err(Diagnostic::new(format!("no tokenizer in {}", folder.display())).help(help).into());
         };
         let (special_tokens, vocabulary) = (pipeline.special_tokens()?, pipeline.vocabulary());

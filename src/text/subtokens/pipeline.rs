@@ -17,8 +17,8 @@ use tokenizers::{
     Tokenizer,
 };
 
-use super::casing;
-use super::folder::{Folder, MERGES, TOKENIZER, VOCAB_JSON, VOCAB_TXT};
+use super::folder::{Folder, MERGES, SENTENCE_PIECE, TOKENIZER, VOCAB_JSON, VOCAB_TXT};
+use super::{casing, sentence_piece};
 use crate::atomic;
 use crate::text::windows::SpecialTokens;
 
@@ -48,6 +48,7 @@ impl Pipeline {
         let tokenizer = match source {
             VOCAB_JSON => byte_level(files)?,
             VOCAB_TXT => word_piece(files, named.get(UNKNOWN).map_or("[UNK]", String::as_str))?,
+            SENTENCE_PIECE => sentence_piece::read(files)?,
             _ => files.json(source)?,
         };
         let unusable = || format!("cannot use the tokenizer in {}", files.path(source).display());

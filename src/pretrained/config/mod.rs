@@ -1,16 +1,21 @@
 //! Transformers' config.json: reading an architecture from it, and writing one for a tagger.
 
+mod deberta;
+mod keys;
+mod modern_bert;
+
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::BufReader;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
+use self::keys::{Defaults, Keys};
 use super::{Activation, Architecture, Dropout, Family, PositionEncoding};
 use crate::diagnostic::{Diagnostic, Location};
 
@@ -21,12 +26,15 @@ const LARGEST_SIZE: usize = 1 << 24;
 const SHORTEST_SEQUENCE: usize = 3;
 
 /// Each family's `model_type`, and how the names of its classes start.
-const FAMILIES: [(Family, &str, &str); 5] = [
+const FAMILIES: [(Family, &str, &str); 8] = [
     (Family::Bert, "bert", "Bert"),
     (Family::DistilBert, "distilbert", "DistilBert"),
     (Family::Roberta, "roberta", "Roberta"),
     (Family::XlmRoberta, "xlm-roberta", "XLMRoberta"),
     (Family::MegatronBert, "megatron-bert", "MegatronBert"),
+    (Family::Electra, "electra", "Electra"),
+    (Family::ModernBert, "modernbert", "ModernBert"),
+    (Family::DebertaV2, "deberta-v2", "DebertaV2"),
 ];
 
 /// The first name of each function is the one written.
@@ -40,32 +48,6 @@ const ACTIVATIONS: [(Activation, &str); 8] = [
     (Activation::GeluTanh, "gelu_accurate"),
     (Activation::Relu, "relu"),
 ];
-
-/// The keys that DistilBERT spells in its own way.
-struct Keys {
-    layers: &'static str,
-    width: &'static str,
-    heads: &'static str,
-    feed_forward: &'static str,
-    activation: &'static str,
-    dropout: &'static str,
-    attention_dropout: &'static str,
-}
-
-impl Keys {
-    fn of(family: Family) -> Self {
-        let spell = |usual, distilled| if family == Family::DistilBert { distilled } else { usual };
-        Self {
-            layers: spell("num_hidden_layers", "n_layers"),
-            width: spell("hidden_size", "dim"),
-            heads: spell("num_attention_heads", "n_heads"),
-            feed_forward: spell("intermediate_size", "hidden_dim"),
-            activation: spell("hidden_act", "activation"),
-            dropout: spell("hidden_dropout_prob", "dropout"),
-            attention_dropout: spell("attention_probs_dropout_prob", "attention_dropout"),
-        }
-    }
-}
 
 /// A JSON object from a model's folder.
 #[derive(Clone, Debug)]
@@ -112,6 +94,28 @@ impl Config {
         Ok(value)
     }
 
+    fn size(&self, key: &str, default: usize) -> Result<usize> {
+        self.within(key, default, 1..=LARGEST_SIZE)
+    }
+
+    fn rate(&self, key: &str, default: f64) -> Result<f64> {
+        self.within(key, default, 0.0..=1.0)
+    }
+
+    fn activation(&self, key: &str) -> Result<Activation> {
+        self.one_of(key, Some("gelu"), &ACTIVATIONS)
+    }
+
+    /// Refuses any value of `key` but `only`. If the key is left out, its value is `default`.
+    fn expect<T>(&self, key: &str, default: T, only: T) -> Result<()>
+    where
+        T: DeserializeOwned + PartialEq + std::fmt::Display,
+    {
+        let value = self.get(key)?.unwrap_or(default);
+        ensure!(value == only, self.problem(key, format!("is {value}, but only {only} is supported")));
+        Ok(())
+    }
+
     /// What the value of `key` stands for among `known`.
     fn one_of<T: Copy>(&self, key: &str, default: Option<&str>, known: &[(T, &str)]) -> Result<T> {
         let name: Option<String> = self.get(key)?;
@@ -143,34 +147,39 @@ impl Config {
     pub fn architecture(&self) -> Result<Architecture> {
         let known = FAMILIES.map(|(family, name, _)| (family, name));
         let family = self.one_of("model_type", self.implied_type()?, &known)?;
-        self.require("position_embedding_type", &["absolute"])?;
         if self.get("is_decoder")? == Some(true) {
             bail!(self.problem("is_decoder", "is true, but only encoders are supported"));
         }
-        let (layers, width, vocabulary) = match family {
-            Family::DistilBert => (6, 768, 30522),
-            Family::Roberta => (12, 768, 50265),
-            Family::MegatronBert => (24, 1024, 29056),
-            _ => (12, 768, 30522),
-        };
-        let keys = Keys::of(family);
-        let distilled = family == Family::DistilBert;
-        let size = |key, default| self.within(key, default, 1..=LARGEST_SIZE);
-        let rate = |key, default| self.within(key, default, 0.0..=1.0);
-        let hidden = rate(keys.dropout, 0.1)?;
-        let positions = size("max_position_embeddings", 512)?;
+        let shared = self.shared_architecture(family)?;
+        match family {
+            Family::ModernBert => modern_bert::read(self, shared),
+            Family::DebertaV2 => deberta::read(self, shared),
+            _ => self.require("position_embedding_type", &["absolute"]).map(|()| shared),
+        }
+    }
+
+    /// What every family has, with BERT's blocks.
+    fn shared_architecture(&self, family: Family) -> Result<Architecture> {
+        let (keys, defaults) = (Keys::of(family), Defaults::of(family));
+        let (width, positions) = (
+            self.size(keys.width, defaults.width)?,
+            self.size("max_position_embeddings", defaults.positions)?,
+        );
+        let hidden = self.rate(keys.dropout, defaults.dropout)?;
+        let token_types = defaults.token_types.min(1)..=LARGEST_SIZE;
         let architecture = Architecture {
             family,
-            layers: self.within(keys.layers, layers, 1..=MOST_LAYERS)?,
-            width: size(keys.width, width)?,
-            embedding_width: size(keys.width, width)?,
+            layers: self.within(keys.layers, defaults.layers, 1..=MOST_LAYERS)?,
+            width,
+            embedding_width: keys
+                .embedding_width
+                .map_or(Ok(width), |key| self.size(key, Defaults::EMBEDDING_WIDTH))?,
+            heads: self.size(keys.heads, defaults.width / Defaults::HEAD_WIDTH)?,
+            feed_forward: self.size(keys.feed_forward, defaults.feed_forward)?,
             gated: false,
             biases: true,
+            vocabulary: self.size("vocab_size", defaults.vocabulary)?,
             position_encoding: PositionEncoding::Table,
-            head_activation: None,
-            heads: size(keys.heads, width / 64)?,
-            feed_forward: size(keys.feed_forward, 4 * width)?,
-            vocabulary: size("vocab_size", vocabulary)?,
             positions,
             position_offset: match family {
                 Family::Roberta | Family::XlmRoberta => {
@@ -178,20 +187,21 @@ impl Config {
                 }
                 _ => 0,
             },
-            token_types: if distilled { 0 } else { size("type_vocab_size", 2)? },
-            norm_epsilon: if distilled { 1e-12 } else { self.within("layer_norm_eps", 1e-12, 0.0..=1.0)? },
-            activation: self.one_of(keys.activation, Some("gelu"), &ACTIVATIONS)?,
+            token_types: keys
+                .token_types
+                .map_or(Ok(0), |key| self.within(key, defaults.token_types, token_types))?,
+            norm_epsilon: keys
+                .norm_epsilon
+                .map_or(Ok(defaults.norm_epsilon), |key| self.rate(key, defaults.norm_epsilon))?,
+            activation: self.activation(keys.activation)?,
+            head_activation: None,
             dropout: Dropout {
-                attention: rate(keys.attention_dropout, 0.1)?,
-                head: if has_classifier_dropout(family) {
-                    rate("classifier_dropout", hidden)?
-                } else {
-                    hidden
-                },
+                attention: self.rate(keys.attention_dropout, defaults.dropout)?,
+                head: keys.head_dropout.map_or(Ok(hidden), |key| self.rate(key, hidden))?,
                 ..Dropout::uniform(family, hidden)
             },
         };
-        if !architecture.width.is_multiple_of(architecture.heads) {
+        if !width.is_multiple_of(architecture.heads) {
             bail!(self.problem(keys.heads, format!("does not divide `{}`", keys.width)));
         }
         if architecture.max_length() < SHORTEST_SEQUENCE {
@@ -221,7 +231,6 @@ impl Config {
     pub fn for_tagger(&self, architecture: &Architecture, tag_names: &[String]) -> Value {
         let (family, keys) = (architecture.family, Keys::of(architecture.family));
         let (_, model_type, class) = FAMILIES.iter().find(|known| known.0 == family).expect("all are listed");
-        let activation = ACTIVATIONS.iter().find(|known| known.0 == architecture.activation);
         let numbered = || tag_names.iter().enumerate();
         let mut config = json!({
             "architectures": [format!("{class}ForTokenClassification")],
@@ -231,7 +240,7 @@ impl Config {
             keys.width: architecture.width,
             keys.heads: architecture.heads,
             keys.feed_forward: architecture.feed_forward,
-            keys.activation: activation.expect("all are listed").1,
+            keys.activation: activation_name(architecture.activation),
             keys.dropout: architecture.dropout.feed_forward,
             keys.attention_dropout: architecture.dropout.attention,
             "vocab_size": architecture.vocabulary,
@@ -239,22 +248,29 @@ impl Config {
             "id2label": Value::from_iter(numbered().map(|(id, tag)| (id.to_string(), tag.as_str()))),
             "label2id": Value::from_iter(numbered().map(|(id, tag)| (tag.as_str(), id))),
         });
-        if family != Family::DistilBert {
-            config["type_vocab_size"] = architecture.token_types.into();
-            config["layer_norm_eps"] = architecture.norm_epsilon.into();
-        }
-        if has_classifier_dropout(family) {
-            config["classifier_dropout"] = architecture.dropout.head.into();
+        let optional = [
+            (keys.token_types, json!(architecture.token_types)),
+            (keys.norm_epsilon, json!(architecture.norm_epsilon)),
+            (keys.head_dropout, json!(architecture.dropout.head)),
+            (keys.embedding_width, json!(architecture.embedding_width)),
+        ];
+        for (key, value) in optional {
+            key.into_iter().for_each(|key| config[key] = value.clone());
         }
         for key in ["pad_token_id", "bos_token_id", "eos_token_id"] {
             if let Some(id) = self.values.get(key).filter(|id| id.is_u64()) {
                 config[key] = id.clone();
             }
         }
+        match family {
+            Family::ModernBert => modern_bert::write(self, architecture, &mut config),
+            Family::DebertaV2 => deberta::write(architecture, &mut config),
+            _ => {}
+        }
         config
     }
 }
 
-fn has_classifier_dropout(family: Family) -> bool {
-    matches!(family, Family::Bert | Family::Roberta | Family::XlmRoberta)
+fn activation_name(activation: Activation) -> &'static str {
+    ACTIVATIONS.iter().find(|known| known.0 == activation).expect("all are listed").1
 }
