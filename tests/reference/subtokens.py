@@ -98,6 +98,7 @@ def write_sentence_piece() -> None:
         model.pieces.add(piece=token, type="UNKNOWN" if token == "[UNK]" else "CONTROL")
     for rank, piece in enumerate([*(f"▁{word}" for word in KNOWN), *KNOWN, "▁", *CHARACTERS]):
         model.pieces.add(piece=piece, score=-4 - rank / 16)
+    model.pieces.add(piece="G2", type="USER_DEFINED")
     for name, changed in [("deberta", False), ("deberta-lowered", True)]:
         settings = {"do_lower_case": changed, "split_by_punct": changed, "vocab_type": "spm"}
         path = folder(name, "deberta-v2", {"tokenizer_config.json": settings})

@@ -8,7 +8,7 @@ use tokenizers::normalizers::{Lowercase, NFC, Replace, Sequence, Strip};
 use tokenizers::pre_tokenizers::metaspace::Metaspace;
 use tokenizers::pre_tokenizers::punctuation::Punctuation;
 use tokenizers::pre_tokenizers::sequence::Sequence as Steps;
-use tokenizers::{NormalizerWrapper, PreTokenizerWrapper, Tokenizer};
+use tokenizers::{AddedToken, NormalizerWrapper, PreTokenizerWrapper, Tokenizer};
 
 use super::folder::{Config, Folder, SENTENCE_PIECE};
 
@@ -39,6 +39,8 @@ struct Trainer {
 
 /// The kind of piece that stands for unknown text.
 const UNKNOWN: i32 = 2;
+/// The kind of piece that is cut out of a text before the rest is split.
+const USER_DEFINED: i32 = 4;
 const UNIGRAM: i32 = 1;
 
 pub fn read(files: &Folder) -> Result<Tokenizer> {
@@ -57,7 +59,7 @@ fn convert(model: Model, config: &Config) -> tokenizers::Result<Tokenizer> {
     }
     let unknown = model.pieces.iter().position(|piece| piece.kind == Some(UNKNOWN));
     let unknown = unknown.ok_or("it has no piece for unknown text")?;
-    let pieces = model.pieces.into_iter().map(|piece| (piece.text, piece.score.into()));
+    let pieces = model.pieces.iter().map(|piece| (piece.text.clone(), piece.score.into()));
     let mut tokenizer = Tokenizer::new(Unigram::from(pieces.collect(), Some(unknown), false)?);
 
     let spaces = Replace::new(ReplacePattern::Regex(r"\s{2,}|[\n\r\t]".into()), " ")?;
@@ -69,5 +71,7 @@ fn convert(model: Model, config: &Config) -> tokenizers::Result<Tokenizer> {
     let steps = punctuation.into_iter().chain([Metaspace::default().into()]);
     tokenizer.with_pre_tokenizer(Some(Steps::new(steps.collect())));
     tokenizer.with_decoder(Some(Metaspace::default()));
+    let whole = model.pieces.into_iter().filter(|piece| piece.kind == Some(USER_DEFINED));
+    tokenizer.add_tokens(whole.map(|piece| AddedToken::from(piece.text, false).normalized(false)))?;
     Ok(tokenizer)
 }
