@@ -10,7 +10,7 @@ use super::cost::{Link, Rates};
 use crate::cluster::{Exchange, Group, Seat, watched};
 use crate::manifest::Settings;
 use crate::model::{Compute, Sequence, Tagger};
-use crate::pretrained::Architecture;
+use crate::pretrained::{Architecture, PositionEncoding};
 use crate::text::Tag;
 use crate::torch::host;
 use crate::train::{StepOptions, Stepper};
@@ -30,7 +30,10 @@ fn seconds(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
 pub fn device_rates(architecture: &Architecture, settings: &Settings, device: Device) -> Result<Rates> {
     // Enough to keep the device busy for longer than it takes to set it going.
     let (layers, texts) = if device.is_cuda() { (4, 256) } else { (1, 8) };
-    let architecture = Architecture { layers, vocabulary: 1, ..architecture.clone() };
+    let mut architecture = Architecture { layers, vocabulary: 1, ..architecture.clone() };
+    if let PositionEncoding::Rotary(kinds) = &mut architecture.position_encoding {
+        *kinds = kinds.iter().copied().cycle().take(layers).collect();
+    }
     let text = &TEXT[..TEXT.len().min(architecture.max_length())];
     let fill = |_, out: &mut [f32]| {
         out.iter_mut().enumerate().for_each(|(at, value)| *value = (at % 7) as f32 * 0.01 - 0.03);
