@@ -53,8 +53,14 @@ impl Reference {
     }
 
     fn tagger(&self, kernels: Kernels) -> Tagger {
-        let (model, compute) = (self.model(""), Compute { device: Device::Cpu, kind: Kind::Float, kernels });
+        self.tagger_in(Compute { device: Device::Cpu, kind: Kind::Float, kernels }, None)
+    }
+
+    /// A model with no position table can take another number of `positions`.
+    fn tagger_in(&self, compute: Compute, positions: Option<usize>) -> Tagger {
+        let mut model = self.model("");
         let weights = model.weights().unwrap();
+        model.architecture.positions = positions.unwrap_or(model.architecture.positions);
         Tagger::new(
             &model.architecture,
             3,
@@ -191,6 +197,45 @@ fn logits_gradients_and_ten_steps_match_transformers() {
             stepper.tagger.extract(stepper.tagger.master(), parameter).unwrap()
         });
         assert_close(&logits(&stepper.tagger), &reference.values("final_logits"), family);
+    }
+}
+
+/// The gradients of `sequences`, with no dropout.
+fn gradients_of(tagger: Tagger, sequences: &[Sequence]) -> Tensor {
+    let exchange = Exchange::new(Group::alone(), Device::Cpu).unwrap();
+    let settings = Settings { dropout: Some(0.0), token_budget: Some(4096), ..Recipe::Default.settings() };
+    let mut stepper = Stepper::new(tagger, &settings, 1, &exchange, StepOptions::default()).unwrap();
+    stepper.find_gradients(0, sequences).unwrap();
+    stepper.gradients.values().unwrap().copy()
+}
+
+#[test]
+fn gradients_in_16_bits_point_the_same_way() {
+    for (family, kind) in itertools::iproduct!(FAMILIES, [Kind::BFloat16, Kind::Half]) {
+        let reference = Reference::of(family);
+        let [exact, rounded] = [Kind::Float, kind].map(|kind| {
+            gradients_of(reference.tagger_in(Compute::new(Device::Cpu, kind), None), &reference.sequences())
+        });
+        let cosine = Tensor::cosine_similarity(&exact, &rounded, 0, 1e-12).double_value(&[]);
+        assert!(cosine > 0.99, "{family} in {kind:?}: {cosine}");
+    }
+}
+
+#[test]
+fn both_kernels_agree_on_texts_that_they_take_in_blocks() {
+    for family in ["modernbert", "deberta-v2"] {
+        let reference = Reference::of(family);
+        let ids = Vec::from_iter(reference.ids.iter().copied().cycle().take(600));
+        let sequences = [600, 9].map(|length| Sequence {
+            ids: &ids[..length],
+            labels: (0..length).map(|at| Some(Tag(at as u16 % 3))).collect(),
+            targets: Vec::new(),
+        });
+        let [native, portable] = [Kernels::Native, Kernels::Portable].map(|kernels| {
+            let compute = Compute { device: Device::Cpu, kind: Kind::Float, kernels };
+            download(&gradients_of(reference.tagger_in(compute, Some(ids.len())), &sequences)).unwrap()
+        });
+        assert_close(&native, &portable, family);
     }
 }
 

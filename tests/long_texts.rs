@@ -5,7 +5,7 @@ mod common;
 
 use medspan::cluster::{Exchange, Group};
 use medspan::manifest::{Recipe, Settings};
-use medspan::model::{Batch, Compute, Sequence, Tagger};
+use medspan::model::{Batch, Compute, Kernels, Sequence, Tagger};
 use medspan::pretrained::{Architecture, Pretrained};
 use medspan::text::Tag;
 use medspan::torch::host::download;
@@ -27,8 +27,8 @@ fn modernbert_trains_and_predicts_on_8192_subtokens_without_a_square_of_scores()
     let architecture = Architecture { positions: LENGTH, ..model.architecture };
     let exchange = Exchange::new(Group::alone(), Device::Cpu).unwrap();
     let ids = Vec::from_iter((0..LENGTH).map(|at| (at * 7 % architecture.vocabulary) as u32));
-    let work = |kind, dropout, length: usize| {
-        let compute = Compute::new(Device::Cpu, kind);
+    let work = |kernels, dropout, length: usize| {
+        let compute = Compute { device: Device::Cpu, kind: Kind::Float, kernels };
         let tagger = Tagger::new(&architecture, 3, compute, |_| true, |p, out| weights.read(p, out)).unwrap();
         let settings = Settings { dropout: Some(dropout), ..Recipe::Default.settings() };
         let mut stepper = Stepper::new(tagger, &settings, 1, &exchange, StepOptions::default()).unwrap();
@@ -38,15 +38,15 @@ fn modernbert_trains_and_predicts_on_8192_subtokens_without_a_square_of_scores()
         let logits = download(&stepper.tagger.logits(&Batch::of(&text)).unwrap()).unwrap();
         assert!(logits.len() == 3 * length && logits.iter().chain(&loss).all(|value| value.is_finite()));
     };
-    // The published model has no dropout. A dropout mask could be a square too.
-    let ways = [(Kind::Float, 0.1), (Kind::BFloat16, 0.0)];
+    // The portable kernels keep their dropout masks, but the published model has no dropout.
+    let ways = [(Kernels::Native, 0.1), (Kernels::Portable, 0.0)];
     // Short texts first, so that libtorch's code and buffers are not counted.
-    ways.into_iter().for_each(|(kind, dropout)| work(kind, dropout, 256));
-    let before = peak_bytes();
-    for (kind, dropout) in ways {
-        work(kind, dropout, LENGTH);
-        let (grown, square) =
-            (peak_bytes() - before, architecture.heads * LENGTH * LENGTH * kind.elt_size_in_bytes());
-        assert!(grown < square / 2, "{kind:?} took {grown} bytes; one layer's scores would take {square}");
+    ways.into_iter().for_each(|(kernels, dropout)| work(kernels, dropout, 256));
+    let (before, square) = (peak_bytes(), architecture.heads * LENGTH * LENGTH * size_of::<f32>());
+    for (kernels, dropout) in ways {
+        work(kernels, dropout, LENGTH);
+        let grown = peak_bytes() - before;
+        println!("{kernels:?} took {grown} bytes; one layer's scores would take {square}");
+        assert!(grown < square / 2);
     }
 }
