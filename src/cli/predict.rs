@@ -119,7 +119,9 @@ impl Predict {
         let signalled = if to_file { abandon_on_signal(&self.output)? } else { Arc::default() };
         let names = model.tags.names();
         let mut tally = Tally { began: Instant::now(), total, posts: 0, mentions: 0, empty: 0 };
-        let mut display = (to_file || !io::stdout().is_terminal()).then(|| Display::new(world.size()));
+        let is_quiet = !to_file && cluster::launcher_mixes_streams();
+        let shows_progress = !is_quiet && (to_file || !io::stdout().is_terminal());
+        let mut display = shows_progress.then(|| Display::new(world.size()));
         corpus::write_to(&self.output, Some(format), |writer| {
             writer.declare_labels(model.labels());
             writer.declare_predictions(schema);
@@ -145,7 +147,9 @@ impl Predict {
         if format == Format::Conll && tally.empty > 0 {
             tracing::warn!("texts left out because they have no words: {}", tally.empty);
         }
-        tracing::info!("{tally}");
+        if !is_quiet {
+            tracing::info!("{tally}");
+        }
         Ok(())
     }
 }

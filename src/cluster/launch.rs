@@ -47,6 +47,13 @@ impl Launcher {
     }
 }
 
+/// Whether a log line can damage standard output. Open MPI 5's `mpirun` holds back a line that it has read
+/// only in part, and if a line of standard error comes next, it writes that part there.
+pub fn launcher_mixes_streams() -> bool {
+    // Earlier releases do not set this variable.
+    std::env::var_os("OMPI_VERSION").is_some()
+}
+
 /// Runs `job` with the group of all ranks. MPI starts only if there are several.
 ///
 /// A [`GroupError`] is printed once. Any other is one rank's alone, and ends the whole job at

@@ -19,7 +19,7 @@ pub use exchange::Exchange;
 pub use group::{Group, GroupError, host};
 pub use heartbeat::{cancel_on, watched};
 pub use interrupt::Interrupt;
-pub use launch::{Reported, launch};
+pub use launch::{Reported, launch, launcher_mixes_streams};
 pub use place::{DeviceChoice, Place, Seat};
 pub use shards::{Buckets, Shards};
 pub use watchdog::Watchdog;
