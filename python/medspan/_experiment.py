@@ -7,7 +7,7 @@ from typing import Any
 
 from ._child import run_command
 from ._libtorch import native
-from ._model import Model
+from ._model import Model, Precision
 from ._options import StrPath, flags
 
 
@@ -39,9 +39,9 @@ class Experiment:
         """The rows of `results.csv` as records: one for each system, set of texts and type."""
         return json.loads(native.scores(self._arguments))
 
-    def load(self, name: str, *, device: str = "auto") -> Model:
+    def load(self, name: str, *, device: str = "auto", precision: Precision = "auto") -> Model:
         """A run, ensemble or cascade, as the tables name it, with no export."""
-        return Model(native.Model(name, self._arguments, str(device)))
+        return Model(native.Model(name, self._arguments, str(device), precision))
 
     def export(self, name: str, folder: StrPath) -> None:
         """Writes a run, ensemble or cascade to a new or empty folder, for `medspan.load` or Transformers."""

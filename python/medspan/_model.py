@@ -1,7 +1,7 @@
 """Finding mentions."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from ._libtorch import native
 from ._mentions import Predictions, mentions_of
@@ -9,6 +9,8 @@ from ._options import StrPath
 
 if TYPE_CHECKING:
     from . import _native
+
+Precision: TypeAlias = Literal["auto", "fp32"]
 
 
 class Model:
@@ -30,9 +32,10 @@ class Model:
         return f"<medspan.Model for {', '.join(self.labels)}>"
 
 
-def load(model: StrPath, *, device: str = "auto") -> Model:
+def load(model: StrPath, *, device: str = "auto", precision: Precision = "auto") -> Model:
     """Loads an exported run, ensemble or cascade, or a token classifier of Transformers.
 
     `model` is a folder, or a name on the Hugging Face hub. `device` is "auto", "cpu", "cuda" or "cuda:N".
+    With `precision="fp32"`, every text is read in fp32, and not only those whose mentions are in doubt.
     """
-    return Model(native.Model(model, None, str(device)))
+    return Model(native.Model(model, None, str(device), precision))

@@ -37,8 +37,14 @@ struct Model(SharedModel);
 #[pymethods]
 impl Model {
     #[new]
-    fn new(py: Python, model: PathBuf, experiment: Option<Vec<OsString>>, device: String) -> PyResult<Self> {
-        wait_for(py, move || SharedModel::load(&model, experiment.as_deref(), &device)).map(Self)
+    fn new(
+        py: Python,
+        model: PathBuf,
+        experiment: Option<Vec<OsString>>,
+        device: String,
+        precision: String,
+    ) -> PyResult<Self> {
+        wait_for(py, move || SharedModel::load(&model, experiment.as_deref(), &device, &precision)).map(Self)
     }
 
     #[getter]

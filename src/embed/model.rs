@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::experiment;
 use crate::cluster::Group;
@@ -22,13 +22,25 @@ pub struct SharedModel {
 
 impl SharedModel {
     /// `model` is a folder or a hub name or, with the arguments of an `experiment`, a name in its tables.
-    pub fn load(model: &Path, experiment: Option<&[OsString]>, device: &str) -> Result<Self> {
+    pub fn load(
+        model: &Path,
+        experiment: Option<&[OsString]>,
+        device: &str,
+        precision: &str,
+    ) -> Result<Self> {
+        if !matches!(precision, "auto" | "fp32") {
+            bail!(
+                Diagnostic::new(format!("unknown precision `{precision}`"))
+                    .help("choose from `auto`, `fp32`")
+            );
+        }
         let (name, device) = (model.to_string_lossy(), device_named(device)?.resolve()?);
         guest::check_precision(device)?;
         let model = match experiment {
             Some(arguments) => Model::of_runs(&experiment::stored(arguments)?.runs(&name)?, device)?,
             None => Model::load_on(&name, device)?,
         };
+        let model = if precision == "fp32" { model.in_fp32() } else { model };
         Ok(Self { labels: model.labels().to_vec(), model: Arc::new(Mutex::new(model)), device })
     }
 

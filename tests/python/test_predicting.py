@@ -14,17 +14,19 @@ import pytest
 from conftest import FIXTURES, MEDSPAN, attempt, output
 
 
+@pytest.mark.parametrize("precision", ["auto", "fp32"])
 @pytest.mark.parametrize("name", ["run", "ensemble", "cascade"])
-def test_mentions_are_the_commands(sample: Path, name: str) -> None:
+def test_mentions_are_the_commands(sample: Path, name: str, precision: Any) -> None:
     folder, posts = sample / name, sample / "test.tsv"
     if name == "cascade":
         folder, posts = FIXTURES / "format-2/exports/both", FIXTURES / "format-2/expected/both.jsonl"
-    expected = [json.loads(line) for line in output(MEDSPAN, "predict", folder, posts).splitlines()]
-    found = medspan.load(folder).predict(post["text"] for post in expected)
+    lines = output(MEDSPAN, "predict", folder, posts, "--precision", precision).splitlines()
+    expected = [json.loads(line) for line in lines]
+    found = medspan.load(folder, precision=precision).predict(post["text"] for post in expected)
     assert any(found)
     for post, mentions in zip(expected, found, strict=True):
         for span, mention in zip(post["spans"], mentions, strict=True):
-            confidence = pytest.approx(span["confidence"], abs=1e-3)
+            confidence = pytest.approx(span["confidence"], abs=1e-5)
             assert mention == {**span, "text": post["text"][span["start"] : span["end"]], "confidence": confidence}
 
 
@@ -75,6 +77,8 @@ def test_errors_have_the_commands_message(tmp_path: Path) -> None:
     for device, message in [("gpu", "unknown device `gpu`"), ("cuda:99", "there is no GPU 99")]:
         with pytest.raises(medspan.Error, match=message):
             medspan.load(FIXTURES / "models/bert", device=device)
+    with pytest.raises(medspan.Error, match="unknown precision `int4`"):
+        medspan.load(FIXTURES / "models/bert", precision="int4")  # type: ignore[arg-type]
 
 
 def test_threads_share_a_model(model: medspan.Model, texts: list[str]) -> None:
