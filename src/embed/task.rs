@@ -7,6 +7,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -19,6 +20,7 @@ const GRACE: Duration = Duration::from_secs(2);
 pub struct Task<T> {
     outcome: Receiver<Result<T>>,
     cancelled: Arc<AtomicBool>,
+    threads: Vec<JoinHandle<()>>,
 }
 
 impl<T: Send + 'static> Task<T> {
@@ -26,22 +28,30 @@ impl<T: Send + 'static> Task<T> {
     pub fn start(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<Self> {
         super::log::start();
         let ((sender, outcome), cancelled) = (mpsc::channel(), Arc::<AtomicBool>::default());
-        let threads = rayon::ThreadPoolBuilder::new().num_threads(tch::get_num_threads() as usize);
-        let flag = Arc::clone(&cancelled);
-        // As much stack as a main thread has.
-        threads.stack_size(8 << 20).build()?.spawn(move || {
+        let (flag, mut threads) = (Arc::clone(&cancelled), Vec::new());
+        let pool =
+            rayon::ThreadPoolBuilder::new().num_threads(torch::host::threads()).spawn_handler(|worker| {
+                // As much stack as a main thread has.
+                threads.push(thread::Builder::new().stack_size(8 << 20).spawn(|| worker.run())?);
+                Ok(())
+            });
+        pool.build()?.spawn(move || {
             cluster::cancel_on(flag);
             let done = panic::catch_unwind(AssertUnwindSafe(|| torch::guest::enter().and_then(|()| work())));
             _ = sender.send(done.unwrap_or_else(|_| Err(anyhow!("medspan panicked, which is a bug"))));
         });
-        Ok(Self { outcome, cancelled })
+        Ok(Self { outcome, cancelled, threads })
     }
 
     /// The outcome, if it comes within `time`.
     pub fn wait(&mut self, time: Duration) -> Option<Result<T>> {
         match self.outcome.recv_timeout(time) {
             Err(RecvTimeoutError::Timeout) => None,
-            outcome => Some(outcome.unwrap_or_else(|error| Err(error.into()))),
+            outcome => {
+                // They free libtorch's caches as they end, which must not overlap with the end of the process.
+                self.threads.drain(..).for_each(|thread| _ = thread.join());
+                Some(outcome.unwrap_or_else(|error| Err(error.into())))
+            }
         }
     }
 

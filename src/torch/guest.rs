@@ -13,7 +13,7 @@ unsafe extern "C" {
     safe fn medspan_cpu_rounds_fp32() -> bool;
 }
 
-/// Gives the calling thread libtorch's number of threads, and turns TF32 off for it alone, until it ends.
+/// Until the calling thread ends, it has libtorch's number of threads and no TF32, and OpenMP spins only briefly.
 pub fn enter() -> Result<()> {
     // SAFETY: the binding takes nothing.
     unsafe { check(medspan_enter_as_guest()) }

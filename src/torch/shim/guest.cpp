@@ -4,15 +4,43 @@
 #include <ATen/Parallel.h>
 #include <ATen/core/ivalue.h>
 #include <ATen/cpu/Utils.h>
+#include <omp.h>
+
+#include <cstdlib>
+#include <future>
 
 #include "guard.h"
+
+namespace {
+// Shortens OpenMP's spin at barriers while it lives, which startup.rs does for the command by the environment.
+// A guest comes too late for that. But libgomp spins only briefly while it has more threads than the process
+// has CPUs, so this makes up the number with a team that sleeps.
+class ShortSpin {
+  std::promise<void> end;
+  std::future<void> sleepers;
+
+ public:
+  ShortSpin() {
+    int threads = at::get_num_threads(), cpus = omp_get_num_procs();
+    bool is_users_choice = std::getenv("GOMP_SPINCOUNT") || std::getenv("OMP_WAIT_POLICY");
+    // With most CPUs to spare, the thread that the others wait for is seldom kept from running.
+    if (is_users_choice || threads == 1 || threads > cpus || 2 * threads < cpus) return;
+    sleepers = std::async(std::launch::async, [team = cpus - threads + 2, ended = end.get_future().share()] {
+#pragma omp parallel num_threads(team)
+      ended.wait();
+    });
+  }
+  ~ShortSpin() { end.set_value(); }
+};
+}  // namespace
 
 extern "C" {
 
 char* medspan_enter_as_guest() {
   return guard([&] {
-    thread_local at::NoTF32Guard until_the_thread_ends;
     at::internal::lazy_init_num_threads();
+    thread_local at::NoTF32Guard no_tf32;
+    thread_local ShortSpin short_spin;
   });
 }
 
