@@ -15,7 +15,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import tomllib
 
 from .process import Failed, Usage
 from .rows.training import PEERS

@@ -278,3 +278,17 @@ fn in_bf16_the_masters_keep_updates_too_small_for_bf16() {
         assert!(((after - before).abs() - 1e-5).abs() < 1e-6, "{before} became {after}");
     }
 }
+
+#[test]
+fn logits_in_int8_and_bf16_stay_near_fp32() {
+    for family in FAMILIES {
+        let reference = Reference::of(family);
+        let (exact, batch) = (reference.tagger(Kernels::Native), Batch::of(reference.sequences()));
+        let (logits, calibration) = exact.calibrate(&batch).unwrap();
+        for kind in Compute::faster_kinds(Device::Cpu, &exact.architecture).unwrap() {
+            let found = exact.for_prediction(kind, &calibration).unwrap().logits(&batch).unwrap();
+            let error = ((found - &logits).norm() / logits.norm()).double_value(&[]);
+            assert!(0.0 < error && error < 0.03, "{family} in {kind:?} is off by {error}");
+        }
+    }
+}

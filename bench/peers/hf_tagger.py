@@ -109,6 +109,9 @@ def main() -> None:
     gpu = args.device == "cuda"
     precision = "bf16" if gpu else cpu_precision() if args.tuned else "fp32"
     tokenizer = hf.AutoTokenizer.from_pretrained(args.tokenizer or args.model, add_prefix_space=True)
+    # ModernBERT's tokenizer ignores that argument.
+    if hasattr(splitter := tokenizer.backend_tokenizer.pre_tokenizer, "add_prefix_space"):
+        splitter.add_prefix_space = True
     model = hf.AutoModelForTokenClassification.from_pretrained(args.model, num_labels=3, dtype=torch.float32)
     train = [encode(tokenizer, tweet).features for tweet in read(args.train)]
     clock = StepClock()

@@ -17,7 +17,7 @@ from ..workbench import DISTILBERT, Workbench
 
 ENGINES = {"openvino": "OpenVINO", "onnx-int8": "int8 ONNX Runtime", "transformers": "Transformers in fp32"}
 # The options with which `predict` reads every text in fp32.
-FP32: list[str] = []
+FP32 = ["--precision", "fp32"]
 # One mention in this many may differ from fp32's.
 TOLERANCE = 1000
 
@@ -136,7 +136,7 @@ def seconds(side: dict[str, Any]) -> float:
 
 
 DRUGS = Tagger(DISTILBERT, "tweets", 1280, mention_rate=0.5)
-DENSE = Tagger(DISTILBERT, "bionlp13cg", 1600)
+DENSE = Tagger(DISTILBERT, "bionlp13cg", 6400, batch_size=16)
 ROBERTA = Tagger("FacebookAI/roberta-base", "bionlp13cg", 800, learning_rate=7e-5)
 FROM_SCRATCH = Tagger("random:distilbert", "tweets", 6400, batch_size=16, mention_rate=0.75)
 AHEAD = {"openvino": 1.0}

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from .. import tweets
-from ..table import NO_SLOWER_TARGET, NOT_MEASURED, Outcome, Row, verdict
-from ..variables import KEEP_FREED_MEMORY
+from ..table import NO_SLOWER, NO_SLOWER_TARGET, NOT_MEASURED, Outcome, Row, verdict
+from ..variables import KEEP_FREED_MEMORY, ONLY_AVX2
 from ..workbench import BERT, DISTILBERT, MINILM, TINY_BERT, Workbench, manifest, results
 
 PEERS: dict[str, tuple[list[str], dict[str, str]]] = {"plain": ([], {}), "tuned": (["--tuned"], KEEP_FREED_MEMORY)}
@@ -136,6 +136,9 @@ BERT_ROWS = [
     Training(BERT, 8, {"tuned": 1.4}, batch_size=4, corpus="ncbi-disease", long_documents=True).row(
         "train-bert-long", "CPU training, BERT base on documents of 512 subtokens"
     ),
+    Training(DISTILBERT, 40, {"fp32": NO_SLOWER}, variables=ONLY_AVX2).row(
+        "train-avx2", "CPU training with only AVX2, DistilBERT on tweets"
+    ),
 ]
 FAMILY_ROWS = [
     Training("answerdotai/ModernBERT-base", 28, {"tuned": 1.4}, "family:small-modernbert").row(
@@ -148,4 +151,4 @@ FAMILY_ROWS = [
         "train-electra", "CPU training, ELECTRA base's shape on tweets"
     ),
 ]
-ROWS = [*GPU_ROWS, *BERT_ROWS]
+ROWS = [*GPU_ROWS, *BERT_ROWS, *FAMILY_ROWS]

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::torch::host::{allowed_cpus, cpu_quota};
+use crate::torch::host::{allowed_cpus, cpu_quota, openmp_cpus};
 
 /// A rank's cores. Each is named by its first hyperthread, since a second adds nothing to matrix products.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,7 +25,7 @@ pub struct Cores {
 impl Cores {
     /// `launcher` is the process that may have bound this one to some of its own cores.
     pub fn of_this_rank(launcher: Option<u32>) -> Result<Self> {
-        let own = allowed_cpus(std::process::id())?;
+        let own = &allowed_cpus(std::process::id())? | &openmp_cpus();
         let mut offered = launcher.and_then(|launcher| allowed_cpus(launcher).ok()).unwrap_or_default();
         offered.extend(&own);
         // OpenMP allows a list, with a count for each level of nesting.

@@ -97,6 +97,9 @@ impl Predictions<'_> {
             }
             if interrupt.requested_in(group)? { Err(Stopped.into()) } else { Ok(()) }
         };
+        if group.leads() {
+            tracing::debug!("predicting {}", run.spec.name);
+        }
         for part in missing {
             let texts = Vec::from_iter(part.texts.iter().map(|&text| &self.texts[text]));
             match word_probabilities(&tagger, &head, &texts, &Readers { group, watch: &watch }) {

@@ -7,7 +7,7 @@ mod checks;
 mod toy;
 
 use anyhow::Result;
-use tch::Kind;
+use tch::{Device, Kind};
 
 use crate::cluster::{Exchange, Group, GroupError, Place};
 use crate::model::{Compute, Kernels};
@@ -56,7 +56,7 @@ pub fn examine(world: &Group, place: &Place) -> Result<Vec<Finding>> {
     };
     let mut findings = Vec::new();
     for &compute in &computes {
-        if compute.kernels != Kernels::Native {
+        if compute != Compute::new(Device::Cpu, Kind::Float) {
             findings.push(check(compute, "equals the CPU", checks::equals_the_cpu));
         }
         findings.push(check(compute, "dropout's gradient", checks::dropout_gradient));

@@ -11,6 +11,9 @@ use super::Kernels;
 use crate::pretrained::Dropout;
 use crate::torch::host;
 
+/// A tensor has a mask of its own for each run of this many values.
+const PART: usize = 1 << 14;
+
 /// The dropout rates of a pass, and the stream that its masks come from.
 pub struct DropoutMasks {
     pub(super) rates: Dropout,
@@ -59,16 +62,16 @@ pub(super) enum Mask {
 impl Mask {
     /// Drops the same values again, which is also the backward pass.
     pub fn apply(&self, input: &Tensor) -> Result<Tensor> {
-        const CHUNK: usize = 1 << 14;
         match self {
             Self::None => Ok(input.shallow_clone()),
             Self::Drawn { kept, scale } => Ok(Tensor::f_native_dropout_backward(input, kept, *scale)?),
             Self::Hashed(mask) => {
                 let mut output = input.f_empty_like()?;
                 let chunks =
-                    host::floats(input)?.chunks(CHUNK).zip(host::floats_mut(&mut output)?.chunks_mut(CHUNK));
+                    host::floats(input)?.chunks(PART).zip(host::floats_mut(&mut output)?.chunks_mut(PART));
                 host::for_each(chunks.enumerate(), |(): &mut (), (chunk, (from, to))| {
-                    scale_into(mask.part(chunk), from, to);
+                    to.copy_from_slice(from);
+                    mask.scale(chunk * PART, to);
                 })?;
                 Ok(output)
             }
@@ -93,6 +96,15 @@ impl HashedMask {
         Self { key: key ^ (key >> 31), ..self }
     }
 
+    /// Drops among `values`, which are those of a tensor from position `start` on.
+    pub fn scale(self, mut start: usize, mut values: &mut [f32]) {
+        while !values.is_empty() {
+            let part = values.split_off_mut(..values.len().min(PART - start % PART)).expect("it has so many");
+            scale_from(self.part(start / PART), start % PART, part);
+            start += part.len();
+        }
+    }
+
     pub fn drops(&self) -> bool {
         self.threshold > 0
     }
@@ -110,9 +122,9 @@ impl HashedMask {
 }
 
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq", "x86_64+avx2+fma"))]
-fn scale_into(mask: HashedMask, from: &[f32], to: &mut [f32]) {
-    for (position, (from, to)) in from.iter().zip(to).enumerate() {
-        *to = from * mask.factor(position);
+fn scale_from(mask: HashedMask, start: usize, values: &mut [f32]) {
+    for (position, value) in values.iter_mut().enumerate() {
+        *value *= mask.factor(start + position);
     }
 }
 

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use tch::{Kind, Tensor};
 
+use super::Kernels;
 use super::pass::Pass;
 use crate::pretrained::{Family, Module, PositionEncoding};
 
@@ -86,6 +87,9 @@ impl Pass<'_> {
 
     /// Adds a block's `output`, after dropout, to the residual, and starts the next block.
     fn end_block(&mut self, norm: Module, output: Tensor, rate: f64) -> Result<Tensor> {
+        if self.tagger.compute.kernels == Kernels::Native {
+            return self.end_block_natively(norm, output, rate);
+        }
         let output = self.dropout(output, rate)?;
         let sum = self.add_residual(output)?;
         self.start_block(norm, sum)

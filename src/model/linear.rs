@@ -86,6 +86,7 @@ impl Pass<'_> {
         }
     }
 
+    /// The gradient goes through `function` only in the layer before, as that rounds it.
     fn rounded_linear(
         &mut self,
         function: Option<Activation>,
@@ -96,25 +97,29 @@ impl Pass<'_> {
         let output = bf16::linear(&rounded, weight, self.tagger.parameter(Bias(module)))?;
         let activated = function.map(|function| (function, input));
         self.record(move |backward, grad_output| {
-            let grad_output = GradOutput::new(&grad_output)?;
+            let after = std::mem::replace(&mut backward.activated, activated);
+            let grad_output =
+                GradOutput::new(&grad_output, after.as_ref().map(|(function, input)| (*function, input)))?;
             let mut grad_weight = backward.gradient(Weight(module)).context("a weight has no gradient")?;
             grad_output.of_weight(&rounded, &mut grad_weight, backward.accumulate)?;
             let _ =
                 backward.gradient(Bias(module)).map(|mut sum| sum.f_add_(&grad_output.sums)).transpose()?;
-            grad_output.of_input(weight, activated)
+            grad_output.of_input(weight)
         });
         Ok(output)
     }
 
     fn plain_linear(&mut self, module: Module, input: Tensor) -> Result<Tensor> {
         self.observe(module, &input)?;
-        let weight = self.tagger.weight(module).f_to_kind(input.kind())?;
+        let weight = match self.tagger.weight(module) {
+            rounded if rounded.kind() != input.kind() => rounded.f_to_kind(input.kind())?,
+            weight => weight.shallow_clone(),
+        };
         let output = ops::linear(&input, &weight, self.tagger.parameter(Bias(module)))?;
         // If the input is the residual too, the product adds to the residual's gradient, which saves a launch.
-        // In fp32 the two stay apart, so that runs on a CPU keep their rounding.
         let is_residual =
             self.residual.as_ref().is_some_and(|residual| residual.data_ptr() == input.data_ptr());
-        let joins_residual = is_residual && input.numel() > 0 && input.kind() != Kind::Float;
+        let joins_residual = is_residual && input.numel() > 0;
         self.record(move |backward, grad_output| {
             let grad_weight = backward.gradient(Weight(module)).context("a weight has no gradient")?;
             ops::matmul_into(&grad_weight, &grad_output.f_tr()?, &input, backward.accumulate)?;

@@ -5,6 +5,7 @@
 use anyhow::{Context, Result};
 use tch::{Kind, Tensor};
 
+use super::native::norm::add_and_norm;
 use super::pass::Pass;
 use crate::pretrained::Parameter::{Bias, Weight};
 use crate::pretrained::{Activation, Module};
@@ -67,6 +68,26 @@ impl Pass<'_> {
             Ok(grad_input)
         });
         Ok(output)
+    }
+
+    /// Dropout, the residual and the next block's start, as one native operation.
+    pub fn end_block_natively(&mut self, norm: Module, output: Tensor, rate: f64) -> Result<Tensor> {
+        let (weight, bias) = (self.tagger.weight(norm), self.tagger.parameter(Bias(norm)));
+        let (mask, architecture) = ((rate > 0.0).then(|| self.masks.hashed(rate)), &self.tagger.architecture);
+        let residual = self.residual.take().context("no residual was kept")?;
+        let (normed, kept) =
+            add_and_norm((output, mask), &residual, (weight, bias), architecture.norm_epsilon)?;
+        self.residual = Some(if architecture.pre_norm() { &kept.sum } else { &normed }.shallow_clone());
+        self.record(move |backward, grad_normed| {
+            let bypassing = (backward.grad_residual.take(), architecture.pre_norm());
+            let [grad_residual, grad_output, grad_weight, grad_bias] =
+                kept.gradients(grad_normed, bypassing, weight)?;
+            backward.grad_residual = Some(grad_residual);
+            backward.norm_gradients.push((Weight(norm), grad_weight));
+            backward.norm_gradients.extend(bias.map(|_| (Bias(norm), grad_bias)));
+            Ok(grad_output)
+        });
+        Ok(normed)
     }
 
     pub fn attend(&mut self, qkv: Tensor, window: Option<usize>) -> Result<Tensor> {

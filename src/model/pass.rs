@@ -10,7 +10,7 @@ use super::gradients::cross_entropy;
 use super::native::int8::Channels;
 use super::positions::Rotation;
 use super::{Batch, DropoutMasks, Gradients, Inputs, Tagger};
-use crate::pretrained::{Module, Parameter};
+use crate::pretrained::{Activation, Module, Parameter};
 
 pub(super) struct Pass<'a> {
     pub tagger: &'a Tagger,
@@ -36,6 +36,8 @@ pub(super) struct Backward<'a> {
     pub grad_residual: Option<Tensor>,
     pub grad_gate: Option<Tensor>,
     pub grad_relative: Option<Tensor>,
+    /// An activation and its input, if the gradient in hand has yet to go through it.
+    pub activated: Option<(Activation, Tensor)>,
     /// These are stored together when the pass ends, as each is too small to be worth a launch.
     pub norm_gradients: Vec<(Parameter, Tensor)>,
     finished: &'a mut dyn FnMut(usize) -> Result<()>,
@@ -131,6 +133,7 @@ impl Tagger {
             grad_residual: None,
             grad_gate: None,
             grad_relative: None,
+            activated: None,
             norm_gradients: Vec::new(),
             finished,
         };

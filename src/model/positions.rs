@@ -1,5 +1,7 @@
 //! Positions that enter through attention: ModernBERT's rotations and DeBERTa's scores by distance.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 use tch::{Device, Kind, Tensor};
 
@@ -9,7 +11,7 @@ use crate::pretrained::{Architecture, Module, Parameter, PositionEncoding};
 /// Which row of the table of relative positions each distance reads.
 pub(super) struct Distances {
     /// For each query's position minus a key's, in order, the row minus that of distance 0.
-    offsets: Vec<i64>,
+    offsets: Arc<[i64]>,
     on_device: Tensor,
     /// The row of distance 0, which has as many rows before it as from it on.
     middle: i64,
@@ -34,7 +36,15 @@ impl Distances {
         // A padded batch can be up to twice as long as its texts.
         let most = 2 * longest.max(64);
         let offsets = Vec::from_iter((-most..=most).map(offset));
-        Ok(Some(Self { on_device: Tensor::f_from_slice(&offsets)?.f_to_device(device)?, offsets, middle }))
+        Ok(Some(Self {
+            on_device: Tensor::f_from_slice(&offsets)?.f_to_device(device)?,
+            offsets: offsets.into(),
+            middle,
+        }))
+    }
+
+    pub fn share(&self) -> Self {
+        Self { offsets: self.offsets.clone(), on_device: self.on_device.shallow_clone(), middle: self.middle }
     }
 
     /// Texts of up to `longest` subtokens read this many rows before the middle one, and as many from it on.

@@ -29,7 +29,7 @@ pub struct Tagger {
     /// What the passes read. Tables are always fp32.
     views: HashMap<Parameter, Tensor>,
     /// Matrices that prediction reads in place of `views`.
-    pub(super) prepared: HashMap<Module, Prepared>,
+    pub(super) prepared: Arc<HashMap<Module, Prepared>>,
     pub(super) distances: Option<Distances>,
     /// The row of the word table for each subtoken id.
     pub(super) word_rows: Arc<[u32]>,
@@ -89,7 +89,7 @@ impl Tagger {
             views: layout.views(&master, layout.total())?,
             distances: Distances::of(architecture, compute.device)?,
             rounded: None,
-            prepared: HashMap::default(),
+            prepared: Arc::default(),
             layout,
             master,
             word_rows,
@@ -124,16 +124,39 @@ impl Tagger {
         if tagger.compute.kernels != Kernels::Native {
             return tagger.with_rounded_copy();
         }
+        let mut prepared = HashMap::default();
         for (&module, channels) in channels.iter().filter(|(module, _)| **module != Module::Head) {
             let (weight, bias) = (tagger.weight(module), tagger.parameter(Parameter::Bias(module)));
-            let prepared = match kind {
+            let weight = match kind {
                 Kind::Int8 => Prepared::Int8(int8::Quantised::new(weight, bias, channels)?),
                 Kind::BFloat16 => Prepared::Bf16(bf16::Packed::new(weight)?),
                 _ => break,
             };
-            tagger.prepared.insert(module, prepared);
+            prepared.insert(module, weight);
         }
+        tagger.prepared = prepared.into();
         Ok(tagger)
+    }
+
+    /// Whether its matrices are packed for a CPU, so that small batches are as fast as large ones.
+    pub fn is_prepared(&self) -> bool {
+        !self.prepared.is_empty()
+    }
+
+    /// The same tagger, for another thread to predict with.
+    pub fn share(&self) -> Self {
+        Self {
+            architecture: self.architecture.clone(),
+            compute: self.compute,
+            layout: self.layout.clone(),
+            token_budget: self.token_budget.clone(),
+            master: self.master.shallow_clone(),
+            rounded: self.rounded.as_ref().map(Tensor::shallow_clone),
+            views: self.views.iter().map(|(parameter, view)| (*parameter, view.shallow_clone())).collect(),
+            prepared: self.prepared.clone(),
+            distances: self.distances.as_ref().map(Distances::share),
+            word_rows: self.word_rows.clone(),
+        }
     }
 
     /// All weights, flat. Call [`Self::refresh`] after changing them.

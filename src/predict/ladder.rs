@@ -1,15 +1,17 @@
 //! One tagger in each precision that its device is faster in, down to fp32, and how far each can be trusted.
 
+use std::cell::OnceCell;
+
 use anyhow::Result;
 use itertools::Itertools;
-use tch::Kind;
+use tch::{Kind, Tensor};
 
-use super::words::{Readers, batch_of, unchecked_probabilities};
+use super::words::{Readers, batch_of, unchecked_probabilities, within_memory};
 use super::{Head, word_probabilities};
 use crate::cluster::{Group, watched};
 use crate::model::{Calibration, Compute, Kernels, Tagger};
-use crate::text::{EncodedText, Input, Preprocessor, WordProbabilities};
-use crate::torch::host;
+use crate::text::{EncodedText, Input, Preprocessor, Window, WordProbabilities};
+use crate::torch::{host, is_out_of_memory};
 
 /// What a model reads to set its int8 scales, and to show how far each precision strays from fp32. Being
 /// fixed, it keeps a text's result independent of the texts that earlier calls read.
@@ -26,22 +28,33 @@ const PROBE: [&str; 6] = [
 const PROBE_FACTOR: f32 = 4.0;
 
 /// With a wider margin nearly every text with a mention would be read again, so the precision is not used.
-const WIDEST_MARGIN: f32 = 4.0;
+const WIDEST_MARGIN: f32 = 6.0;
+
+/// The precisions that a ladder can have, in order, so that the rungs of different models and ranks line up.
+const KINDS: [Kind; 3] = [Kind::Int8, Kind::BFloat16, Kind::Half];
 
 pub struct Ladder {
-    /// The fastest first. `None` for one that some rank lacks, or that strays too far.
-    rungs: Vec<Option<Rung>>,
+    /// Each is made when it is first needed. `None` if some rank lacks it, or it strays too far.
+    rungs: [OnceCell<Option<Rung>>; KINDS.len()],
     exact: Tagger,
+    /// Absent if this rank has only fp32.
+    probe: Option<Probe>,
+    is_exact: bool,
 }
 
 struct Rung {
     tagger: Tagger,
-    /// The change in a word's log odds that a decision must withstand.
+    /// The change in a word's log odds that a decision must withstand, until texts have shown how far it strays.
     margin: f32,
 }
 
-/// The precisions that a ladder can have, in order, so that the rungs of different models and ranks line up.
-const KINDS: [Kind; 3] = [Kind::Int8, Kind::BFloat16, Kind::Half];
+/// The probe, as fp32 read it.
+struct Probe {
+    windows: Vec<Window>,
+    logs: Tensor,
+    calibration: Calibration,
+    kinds: Vec<Kind>,
+}
 
 impl Ladder {
     /// The position of fp32, which every ladder has.
@@ -50,39 +63,54 @@ impl Ladder {
     /// fp32 alone, on the present master weights of `tagger`.
     pub fn exact(tagger: &Tagger) -> Result<Self> {
         let exact = tagger.for_prediction(Kind::Float, &Calibration::default())?;
-        Ok(Self { rungs: KINDS.iter().map(|_| None).collect(), exact })
+        Ok(Self { rungs: Default::default(), exact, probe: None, is_exact: true })
     }
 
-    /// Every precision that suits the model on all of the group's devices. Collective.
-    pub fn new(tagger: &Tagger, preprocessor: &Preprocessor, group: &Group) -> Result<Self> {
-        let mut ladder = Self::exact(tagger)?;
+    /// With every precision that suits the model and its device.
+    pub fn new(tagger: &Tagger, preprocessor: &Preprocessor) -> Result<Self> {
+        let mut ladder = Self { is_exact: false, ..Self::exact(tagger)? };
         let kinds = Compute::faster_kinds(tagger.compute.device, &tagger.architecture)?;
         if !kinds.is_empty() {
-            let probe = preprocessor.encode(&PROBE.map(Input::from))?;
-            let batch = batch_of(probe.iter().flat_map(|text| &text.windows));
-            let (logits, calibration) = watched(|| ladder.exact.calibrate(&batch))?;
-            for (kind, rung) in KINDS.iter().zip(&mut ladder.rungs).filter(|(kind, _)| kinds.contains(kind)) {
-                let tagger = tagger.for_prediction(*kind, &calibration)?;
-                let errors = watched(|| host::download(&tagger.logits(&batch)?.f_sub(&logits)?))?;
-                let error = errors.chunks(logits.size()[1] as usize).map(spread).fold(0.0, f32::max);
-                tracing::debug!("{kind:?} strays by {error:.3} on the probe");
-                let margin = least_margin(tagger.compute).max(PROBE_FACTOR * error);
-                *rung = (margin <= WIDEST_MARGIN).then_some(Rung { tagger, margin });
-            }
-        }
-        for rung in &mut ladder.rungs {
-            let margins = group.gather(rung.as_ref().map(|rung| rung.margin))?;
-            *rung = widest(margins).zip(rung.take()).map(|(margin, rung)| Rung { margin, ..rung });
+            let texts = preprocessor.encode(&PROBE.map(Input::from))?;
+            let windows = texts.into_iter().flat_map(|text| text.windows).collect_vec();
+            let (logits, calibration) = watched(|| ladder.exact.calibrate(&batch_of(windows.iter())))?;
+            ladder.probe =
+                Some(Probe { windows, logs: logs(&logits.f_softmax(1, None)?)?, calibration, kinds });
         }
         Ok(ladder)
     }
 
-    /// The margin of a rung below [`Self::EXACT`], if the ladder has it.
-    pub fn margin(&self, rung: usize) -> Option<f32> {
-        self.rungs[rung].as_ref().map(|rung| rung.margin)
+    /// The margin of a rung below [`Self::EXACT`], if every rank of `group` has that rung. Collective.
+    pub fn margin(&self, rung: usize, group: &Group) -> Result<Option<f32>> {
+        if self.rungs[rung].get().is_none() && !self.is_exact {
+            let own = self.try_out(KINDS[rung])?;
+            let margin = widest(group.gather(own.as_ref().map(|rung| rung.margin))?);
+            self.rungs[rung].get_or_init(|| margin.zip(own).map(|(margin, own)| Rung { margin, ..own }));
+        }
+        Ok(self.rung(rung).map(|rung| rung.margin))
     }
 
-    /// The probabilities from one of its rungs. Below fp32, some may not be numbers. Collective.
+    fn rung(&self, rung: usize) -> Option<&Rung> {
+        self.rungs.get(rung)?.get()?.as_ref()
+    }
+
+    fn try_out(&self, kind: Kind) -> Result<Option<Rung>> {
+        let Some(probe) = self.probe.as_ref().filter(|probe| probe.kinds.contains(&kind)) else {
+            return Ok(None);
+        };
+        let tagger = match self.exact.for_prediction(kind, &probe.calibration) {
+            Err(error) if is_out_of_memory(&error) => return Ok(None),
+            tagger => tagger?,
+        };
+        let found = within_memory(&tagger, &probe.windows.iter().map(|window| (0, window)).collect_vec())?;
+        let (least, most) = logs(&found)?.f_sub(&probe.logs)?.f_aminmax(1, false)?;
+        let error = watched(|| host::download(&most.f_sub(&least)?.f_max()?))?[0];
+        tracing::debug!("{kind:?} strays by {error:.3} on the probe");
+        let margin = least_margin(tagger.compute).max(PROBE_FACTOR * error);
+        Ok((error.is_finite() && margin <= WIDEST_MARGIN).then_some(Rung { tagger, margin }))
+    }
+
+    /// The probabilities from a rung that has a margin, or else from fp32. Below fp32, some may not be numbers. Collective.
     pub fn read(
         &self,
         rung: usize,
@@ -90,30 +118,28 @@ impl Ladder {
         texts: &[&EncodedText],
         readers: &Readers,
     ) -> Result<WordProbabilities> {
-        match self.rungs.get(rung) {
-            Some(Some(rung)) => unchecked_probabilities(&rung.tagger, head, texts, readers),
-            _ => word_probabilities(&self.exact, head, texts, readers),
+        match self.rung(rung) {
+            Some(rung) => unchecked_probabilities(&rung.tagger, head, texts, readers),
+            None => word_probabilities(&self.exact, head, texts, readers),
         }
     }
 }
 
-/// The widest of `margins`, unless one is missing.
-pub(super) fn widest(margins: impl IntoIterator<Item = Option<f32>>) -> Option<f32> {
-    margins.into_iter().fold_options(0.0, f32::max)
+fn logs(probabilities: &Tensor) -> Result<Tensor> {
+    Ok(probabilities.f_clamp_min(1e-30)?.f_log()?)
 }
 
-/// The most that these `changes` to a word's log probabilities change the log odds of any two tags.
-pub(super) fn spread(changes: &[f32]) -> f32 {
-    let (least, most) = changes.iter().minmax_by(|a, b| a.total_cmp(b)).into_option().unwrap_or((&0.0, &0.0));
-    if (most - least).is_nan() { f32::INFINITY } else { most - least }
+/// The widest of `margins`, unless one is missing.
+pub(super) fn widest(margins: Vec<Option<f32>>) -> Option<f32> {
+    margins.into_iter().fold_options(0.0, f32::max)
 }
 
 /// A model is sure of most words in the probe, and strays more on those that it is unsure of.
 fn least_margin(compute: Compute) -> f32 {
     match (compute.kind, compute.kernels) {
-        (Kind::Int8, _) => 1.0,
-        (_, Kernels::Native) => 0.125,
+        (Kind::Int8, _) => 1.5,
+        (_, Kernels::Native) => 0.25,
         // These round the activations between products too.
-        _ => 0.5,
+        _ => 1.0,
     }
 }

@@ -12,5 +12,5 @@ pub use card::{Card, SCREEN};
 pub use head::Head;
 pub use ladder::Ladder;
 pub use model::{Device, Model, load_tagger};
-pub use second_look::SecondLook;
+pub use second_look::{Doubt, SecondLook};
 pub use words::{Readers, Stopped, word_probabilities};

@@ -164,8 +164,10 @@ impl Voter {
                 ladder.read(rung, &classifier.head, &Vec::from_iter(&encoded), &readers)
             })
         };
-        let margin =
-            |rung| widest(ladders.models().map(|(_, ladder)| ladder.margin(rung))).filter(|_| !is_fp32);
+        let margin = |rung| {
+            let margins = ladders.models().map(|(_, ladder)| ladder.margin(rung, readers.group));
+            if is_fp32 { Ok(None) } else { margins.try_collect().map(widest) }
+        };
         let is_in_doubt = |found: &WordProbabilities, text, margin| match self.screens_at {
             Some(threshold) => {
                 let [least, most] = found.mention_probability_within(text, margin);
@@ -184,7 +186,7 @@ impl Classifier {
         }
         let ladder = match is_fp32 {
             true => Ladder::exact(&self.tagger)?,
-            false => Ladder::new(&self.tagger, &self.preprocessor, &Group::alone())?,
+            false => Ladder::new(&self.tagger, &self.preprocessor)?,
         };
         Ok(self.ladder.get_or_init(|| ladder))
     }

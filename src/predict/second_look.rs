@@ -2,38 +2,35 @@
 //! next only those whose decision is in doubt.
 //!
 //! The texts that are read again are also the check. They show how far the faster precision strays on these
-//! very texts, and the margin of doubt widens to suit.
+//! very texts, and the margin of doubt follows.
 
 use anyhow::Result;
 use itertools::Itertools;
 
 use super::Ladder;
-use super::ladder::spread;
-use crate::text::WordProbabilities;
-
-/// The margin widens to this many times the greatest error seen.
-const SAFETY: f32 = 2.0;
+use crate::text::{Tag, WordProbabilities};
 
 /// One text in this many is read again even if it is not in doubt, in case the precision is sure and wrong.
-const CHECK_EVERY: usize = 128;
+const CHECK_EVERY: usize = 200;
 
-/// One in this many texts is read first, to see whether the precision pays.
-const TRIAL_SHARE: usize = 12;
-const SMALLEST_TRIAL: usize = 16;
+/// Of four times as many texts or more, this many are read first, to see whether the precision pays.
+const TRIAL: usize = 24;
+
+/// Fewer texts than this go straight to fp32, as another precision would take longer to prepare than it saves.
+const FEW: usize = 8;
 
 /// Each precision is about twice as fast as the next, so it gains nothing if this share of words is read again.
 const MOST_DOUBT: f32 = 0.55;
 
-/// Errors in probabilities below this are not counted.
-const NEGLIGIBLE: f32 = 1e-3;
+/// Whether the decision on a text could change if its words' log odds were off by a margin.
+pub type Doubt<'a> = &'a dyn Fn(&WordProbabilities, usize, f32) -> bool;
 
 pub struct SecondLook<'a> {
-    /// The least margin of each rung below fp32, if it can be used.
-    pub margin: &'a dyn Fn(usize) -> Option<f32>,
+    /// The margin of a rung below fp32 before any text is checked, if the rung can be used.
+    pub margin: &'a dyn Fn(usize) -> Result<Option<f32>>,
     /// The probabilities from a rung for the texts at some positions.
     pub read: &'a dyn Fn(usize, &[usize]) -> Result<WordProbabilities>,
-    /// Whether the decision on a text could change if its words' log odds were off by a margin.
-    pub is_in_doubt: &'a dyn Fn(&WordProbabilities, usize, f32) -> bool,
+    pub is_in_doubt: Doubt<'a>,
 }
 
 impl SecondLook<'_> {
@@ -43,13 +40,15 @@ impl SecondLook<'_> {
     }
 
     fn starting_at(&self, rung: usize, texts: &[usize]) -> Result<WordProbabilities> {
-        let usable = (rung..Ladder::EXACT).find_map(|rung| Some((rung, (self.margin)(rung)?)));
-        let Some((rung, mut margin)) = usable else { return (self.read)(Ladder::EXACT, texts) };
-        let trial = Some(texts.len() / TRIAL_SHARE).filter(|&size| size >= SMALLEST_TRIAL);
-        let (trial, rest) = texts.split_at(trial.unwrap_or(texts.len()));
+        if rung == Ladder::EXACT {
+            return (self.read)(rung, texts);
+        }
+        let Some(prior) = (self.margin)(rung)? else { return self.starting_at(rung + 1, texts) };
+        let (trial, rest) = texts.split_at(if texts.len() < 4 * TRIAL { texts.len() } else { TRIAL });
         let mut found = (self.read)(rung, trial)?;
         if !rest.is_empty() {
-            let doubtful = (0..trial.len()).filter(|&text| self.doubts(&found, text, margin));
+            // Checked texts usually bring the margin down to about this.
+            let doubtful = (0..TRIAL).filter(|&text| self.doubts(&found, text, prior / 3.0));
             let words: usize = doubtful.map(|text| found.word_range(text).len()).sum();
             if words as f32 > MOST_DOUBT * found.words.len() as f32 {
                 return self.starting_at(rung + 1, texts);
@@ -57,28 +56,35 @@ impl SecondLook<'_> {
             let more = (self.read)(rung, rest)?;
             (0..rest.len()).for_each(|text| found.push(more.words_of(text), more.values_of(text)));
         }
-        let mut trusted = Vec::from_iter(0..texts.len());
+        let (mut trusted, mut errors) = (Vec::from_iter(0..texts.len()), Errors::default());
+        // The closest calls go first, since what they show may spare the others.
+        let mut first = Some(prior / 6.0).filter(|_| texts.len() >= FEW);
         loop {
-            let is_checked = |text: usize| text % CHECK_EVERY == SMALLEST_TRIAL;
-            let again =
-                trusted.extract_if(.., |&mut text| is_checked(text) || self.doubts(&found, text, margin));
-            let again = again.collect_vec();
-            if again.is_empty() {
+            let (is_first, margin) = (first.is_some(), first.take().unwrap_or(errors.margin(prior)));
+            let is_wanted =
+                |&mut text: &mut usize| text % CHECK_EVERY == FEW || self.doubts(&found, text, margin);
+            let again = trusted.extract_if(.., is_wanted).collect_vec();
+            if again.is_empty() && is_first {
+                continue;
+            } else if again.is_empty() {
+                let (count, all) = (texts.len() - trusted.len(), texts.len());
+                tracing::debug!(
+                    "rung {rung}: {count} of {all} texts read again, at a margin of {margin:.3}; {errors:?}"
+                );
                 return Ok(found);
             }
-            let better = self.starting_at(rung + 1, &again.iter().map(|&text| texts[text]).collect_vec())?;
+            let next = if again.len() < FEW { Ladder::EXACT } else { rung + 1 };
+            let better = self.starting_at(next, &again.iter().map(|&text| texts[text]).collect_vec())?;
             let width = found.tags.count();
             for (at, &text) in again.iter().enumerate() {
                 let words = found.word_range(text);
                 let values = &mut found.values[words.start * width..words.end * width];
-                margin = margin.max(SAFETY * error(values, better.values_of(at), width));
+                values
+                    .chunks(width)
+                    .zip(better.values_of(at).chunks(width))
+                    .for_each(|word| errors.add(word));
                 values.copy_from_slice(better.values_of(at));
             }
-            tracing::debug!(
-                "rung {rung}: {} of {} texts read again; the margin is {margin:.2}",
-                again.len(),
-                texts.len()
-            );
         }
     }
 
@@ -88,11 +94,40 @@ impl SecondLook<'_> {
     }
 }
 
-/// The greatest difference in the log odds of two tags of a word.
-fn error(found: &[f32], better: &[f32], width: usize) -> f32 {
-    let floored = |value: &f32| value.clamp(NEGLIGIBLE, 1.0);
-    let changes = found.iter().zip(better).map(|(found, better)| (floored(found) / floored(better)).ln());
-    changes.collect_vec().chunks(width).map(spread).fold(0.0, f32::max)
+/// How far a precision has strayed, in the log odds of a word's likeliest tag against its nearest rival.
+#[derive(Debug, Default)]
+struct Errors {
+    greatest: f32,
+    /// How many of the words were close calls. A model strays most on those.
+    close_calls: f32,
+}
+
+impl Errors {
+    /// Probabilities below this count as this.
+    const NEGLIGIBLE: f32 = 1e-3;
+    /// In a close call the rival has at least this probability.
+    const CLOSE: f32 = 0.05;
+    /// This many close calls halve the part of the margin that stands for errors not yet seen.
+    const HALVING: f32 = 10.0;
+    const SAFETY: f32 = 1.25;
+    /// After a greater error than this, no text is trusted.
+    const HOPELESS: f32 = 5.0;
+
+    fn add(&mut self, (found, better): (&[f32], &[f32])) {
+        let best = Tag::likeliest(better).index();
+        let rival =
+            (0..found.len()).filter(|&tag| tag != best).max_by(|&a, &b| found[a].total_cmp(&found[b]));
+        let Some(rival) = rival else { return };
+        let odds =
+            |of: &[f32]| of[best].clamp(Self::NEGLIGIBLE, 1.0) / of[rival].clamp(Self::NEGLIGIBLE, 1.0);
+        let error = (odds(found) / odds(better)).ln().abs();
+        self.greatest = self.greatest.max(if error <= Self::HOPELESS { error } else { f32::INFINITY });
+        self.close_calls += f32::from(better[rival] >= Self::CLOSE);
+    }
+
+    fn margin(&self, prior: f32) -> f32 {
+        Self::SAFETY * self.greatest + prior * Self::HALVING / (Self::HALVING + self.close_calls)
+    }
 }
 
 #[cfg(test)]
@@ -119,7 +154,7 @@ mod tests {
                 let (mut own, mut errors) =
                     (crate::digest::stream(text), crate::digest::stream((text, rung)));
                 let mut word = |word: usize| {
-                    let lead = if text % 100 < unsure && word % 3 > 0 { 0.0 } else { 14.0 };
+                    let lead = if text % 100 < unsure && (1..3).contains(&word) { 0.0 } else { 14.0 };
                     let size = noise.get(rung).unwrap_or(&0.0);
                     let odds = [lead, 0.0, 0.0].map(|logit| {
                         (logit + own.random_range(-4.0..4.0) + size * errors.random_range(-1.0f32..1.0)).exp()
@@ -130,11 +165,16 @@ mod tests {
             }
             Ok(found)
         };
-        let (margin, all) = (|rung| [0.5, 0.05].get(rung).copied(), Vec::from_iter(0..TEXTS));
+        let (margin, all) = (|rung| Ok([1.5, 0.25].get(rung).copied()), Vec::from_iter(0..TEXTS));
         let look =
             SecondLook { margin: &margin, read: &read, is_in_doubt: &WordProbabilities::tags_are_in_doubt };
         let (found, counted) = (look.probabilities(&all).unwrap().mentions(), *counts.borrow());
-        assert!(found == read(Ladder::EXACT, &all).unwrap().mentions() && found.concat().len() > 20);
+        let differing =
+            found.iter().zip(read(Ladder::EXACT, &all).unwrap().mentions()).filter(|(a, b)| *a != b).count();
+        assert!(
+            differing == 0 && found.concat().len() > 20,
+            "{differing} differ with {decoder:?} and {noise:?}"
+        );
         counted
     }
 
@@ -154,6 +194,6 @@ mod tests {
 
     #[test]
     fn a_precision_that_leaves_most_texts_in_doubt_is_only_tried() {
-        assert_eq!(reads(Decoder::default(), 5, [f32::NAN, 0.01])[..2], [TEXTS / TRIAL_SHARE, TEXTS]);
+        assert_eq!(reads(Decoder::default(), 5, [f32::NAN, 0.01])[..2], [TRIAL, TEXTS]);
     }
 }

@@ -9,9 +9,12 @@ use crate::model::{Batch, Sequence, Tagger, cut_to_budget, smaller_budget};
 use crate::text::{EncodedText, Role, Tag, Window, WordProbabilities};
 use crate::torch::{self, host};
 
-/// Batches that a GPU may run ahead of the host's reading of their results, and that a CPU takes between looks at the clock.
-const GPU_ROUND: usize = 16;
-const CPU_ROUND: usize = 2;
+/// Batches that a GPU may run ahead of the host's reading of their results.
+const IN_FLIGHT: usize = 16;
+
+/// In int8 or bf16 a CPU takes this many subtokens at once, and each thread a part of them within these sizes.
+const SHARED_OUT: usize = 8192;
+const PER_THREAD: [usize; 2] = [96, 288];
 
 /// The ranks that read some texts together.
 pub struct Readers<'a> {
@@ -56,8 +59,9 @@ pub(super) fn unchecked_probabilities(
     }
     windows.sort_by_key(|(_, window)| window.ids.len());
     // Ranks must cut alike, so this is not the budget that one of them may have lowered.
-    let batches = cut_to_budget(&windows, length, tagger.compute.token_budget());
-    let round = group.size() * if tagger.compute.device.is_cuda() { GPU_ROUND } else { CPU_ROUND };
+    let budget = if tagger.is_prepared() { SHARED_OUT } else { tagger.compute.token_budget() };
+    let batches = cut_to_budget(&windows, length, budget);
+    let round = group.size() * if tagger.compute.device.is_cuda() { IN_FLIGHT } else { 1 };
 
     // Each word is written by one rank and zero on the others, so their sum is exact.
     let width = head.tags.count();
@@ -97,11 +101,10 @@ fn length((_, window): &(usize, &Window)) -> usize {
 }
 
 /// [`first_subtokens`] in parts that fit the tagger's budget, which it lowers until they fit the device.
-fn within_memory(tagger: &Tagger, windows: &[(usize, &Window)]) -> Result<Tensor> {
+pub(super) fn within_memory(tagger: &Tagger, windows: &[(usize, &Window)]) -> Result<Tensor> {
     loop {
         let budget = tagger.token_budget.get();
-        let parts = cut_to_budget(windows, length, budget).into_iter();
-        let outputs: Result<Vec<_>> = parts.map(|part| watched(|| first_subtokens(tagger, part))).collect();
+        let outputs = in_parts(tagger, windows, budget);
         match (outputs, smaller_budget(windows, length, budget)) {
             (Err(error), Some(smaller)) if torch::is_out_of_memory(&error) => {
                 tracing::warn!("out of memory; predicting {smaller} subtokens at a time");
@@ -111,6 +114,26 @@ fn within_memory(tagger: &Tagger, windows: &[(usize, &Window)]) -> Result<Tensor
             (outputs, _) => return Ok(Tensor::f_cat(&outputs?, 0)?),
         }
     }
+}
+
+/// Threads that each read parts of their own never wait for one another, and keep their activations in their own caches.
+fn in_parts(tagger: &Tagger, windows: &[(usize, &Window)], budget: usize) -> Result<Vec<Tensor>> {
+    let (threads, [least, most]) = (host::threads(), PER_THREAD);
+    let share = windows.iter().map(length).sum::<usize>() / threads;
+    if !tagger.is_prepared() || share < least || windows.len() < 4 * threads {
+        let parts = cut_to_budget(windows, length, budget).into_iter();
+        return parts.map(|part| watched(|| first_subtokens(tagger, part))).collect();
+    }
+    let parts = cut_to_budget(windows, length, (share / share.div_ceil(most)).min(budget));
+    let mut outputs = Vec::from_iter(parts.iter().map(|_| Tensor::new()));
+    // The longest windows go first, so that the threads end together.
+    let work = Vec::from_iter(parts.into_iter().zip(&mut outputs).rev().map(|part| (tagger.share(), part)));
+    watched(|| {
+        host::try_for_each(work.into_iter(), |(): &mut (), (tagger, (part, output))| {
+            first_subtokens(&tagger, part).map(|found| *output = found)
+        })
+    })?;
+    Ok(outputs)
 }
 
 fn first_subtokens(tagger: &Tagger, windows: &[(usize, &Window)]) -> Result<Tensor> {

@@ -28,8 +28,8 @@ impl WordProbabilities {
         let shifted = |change: f32| {
             let (mut shifted, factor) = (values.to_vec(), change.exp());
             for (word, tag) in shifted.chunks_exact_mut(width).zip(&chosen) {
-                let total = 1.0 + word[tag.index()] * (factor - 1.0);
                 word[tag.index()] *= factor;
+                let total: f32 = word.iter().sum();
                 word.iter_mut().for_each(|value| *value /= total);
             }
             shifted

@@ -1,12 +1,13 @@
 //! The CPU side of libtorch: tensors as slices, its threads, and the allocator under it.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
-use std::ffi::{c_char, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::sync::{Mutex, OnceLock};
 
 use anyhow::{Result, ensure};
 use bytemuck::Pod;
-use ndarray::{ArrayView1, ArrayView2, ArrayViewMut1, ArrayViewMut2};
+use ndarray::{ArrayViewMut1, ArrayViewMut2};
 use tch::{Device, Kind, Tensor};
 
 use super::check;
@@ -17,6 +18,9 @@ unsafe extern "C" {
         give_back: unsafe extern "C" fn(*mut c_void),
     ) -> *mut c_char;
     fn medspan_on_each_thread(work: extern "C" fn(*const c_void), context: *const c_void) -> *mut c_char;
+    safe fn omp_get_num_places() -> c_int;
+    fn omp_get_place_num_procs(place: c_int) -> c_int;
+    fn omp_get_place_proc_ids(place: c_int, ids: *mut c_int);
 }
 
 /// The memory of a contiguous CPU tensor. Do not write to a view of it while this is held.
@@ -54,23 +58,13 @@ pub fn floats_mut(tensor: &mut Tensor) -> Result<&mut [f32]> {
     values_mut(tensor)
 }
 
-/// [`values`] of a matrix, which threads can share out by rows or by columns.
-pub fn matrix<T: Pod>(tensor: &Tensor) -> Result<ArrayView2<'_, T>> {
-    let (rows, columns) = tensor.size2()?;
-    Ok(ArrayView2::from_shape((rows as usize, columns as usize), values(tensor)?)?)
-}
-
+/// [`values_mut`] of a matrix, which threads can share out by rows or by columns.
 pub fn matrix_mut<T: Pod>(tensor: &mut Tensor) -> Result<ArrayViewMut2<'_, T>> {
-    let shape = matrix::<T>(tensor)?.dim();
-    Ok(ArrayViewMut2::from_shape(shape, values_mut(tensor)?)?)
+    let (rows, columns) = tensor.size2()?;
+    Ok(ArrayViewMut2::from_shape((rows as usize, columns as usize), values_mut(tensor)?)?)
 }
 
-/// A row of a [`matrix`], or of any range of its columns.
-#[inline(always)]
-pub fn row<T>(row: ArrayView1<'_, T>) -> &[T] {
-    row.to_slice().expect("a row is contiguous")
-}
-
+/// A row of a [`matrix_mut`], or of any range of its columns.
 #[inline(always)]
 pub fn row_mut<T>(row: ArrayViewMut1<'_, T>) -> &mut [T] {
     row.into_slice().expect("a row is contiguous")
@@ -80,6 +74,8 @@ pub fn row_mut<T>(row: ArrayViewMut1<'_, T>) -> &mut [T] {
 pub fn download(tensor: &Tensor) -> Result<Vec<f32>> {
     Ok(floats(&tensor.f_to_device(Device::Cpu)?.f_to_kind(Kind::Float)?.f_contiguous()?)?.to_vec())
 }
+
+thread_local!(static IS_BUSY: Cell<bool> = const { Cell::new(false) });
 
 /// Calls `work` on each item, with scratch space of the thread's own.
 ///
@@ -94,11 +90,12 @@ pub fn for_each<Item, Scratch: Default>(
     }
     let items = Mutex::new(items);
     let drain: &(dyn Fn() + Sync) = &|| {
-        let mut scratch = Scratch::default();
+        let (mut scratch, was_busy) = (Scratch::default(), IS_BUSY.replace(true));
         let next = || items.lock().expect("a panic here ends the process").next();
         while let Some(item) = next() {
             work(&mut scratch, item);
         }
+        IS_BUSY.set(was_busy);
     };
     // SAFETY: the binding returns only when every thread has left `call`.
     unsafe { check(medspan_on_each_thread(call, (&raw const drain).cast())) }
@@ -114,9 +111,9 @@ pub fn try_for_each<Item, Scratch: Default>(
     failure.into_inner().map_or(Ok(()), Err)
 }
 
-/// How many threads [`for_each`] uses.
+/// How many threads [`for_each`] uses. Inside it, that and libtorch's operators use only the calling thread.
 pub fn threads() -> usize {
-    tch::get_num_threads() as usize
+    if IS_BUSY.get() { 1 } else { tch::get_num_threads() as usize }
 }
 
 /// Gives new CPU tensors a heap of their own, from mimalloc.
@@ -131,7 +128,7 @@ pub fn use_own_heap() -> Result<()> {
 /// Runs `work` as if memory ran out at any tensor of over `bytes` that this thread asks for.
 #[cfg(test)]
 pub fn with_tensors_up_to<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
-    thread_local!(static LIMIT: std::cell::Cell<usize> = const { std::cell::Cell::new(usize::MAX) });
+    thread_local!(static LIMIT: Cell<usize> = const { Cell::new(usize::MAX) });
     unsafe extern "C" fn take(bytes: usize, alignment: usize) -> *mut c_void {
         if bytes > LIMIT.get() {
             return std::ptr::null_mut();
@@ -158,6 +155,17 @@ pub fn allowed_cpus(process: u32) -> Result<BTreeSet<usize>> {
         unsafe { libc::sched_getaffinity(process as i32, size_of_val(&mask), mask.as_mut_ptr().cast()) };
     ensure!(status == 0, "cannot read the CPU affinity: {}", std::io::Error::last_os_error());
     Ok((0..64 * mask.len()).filter(|cpu| mask[cpu / 64] >> (cpu % 64) & 1 == 1).collect())
+}
+
+/// The CPUs that OpenMP binds threads to, if any. It has then bound the main thread to the first, as it loaded.
+pub fn openmp_cpus() -> BTreeSet<usize> {
+    // SAFETY: each place exists, and the buffer has room for its CPUs.
+    let cpus_of = |place| unsafe {
+        let mut cpus = vec![0; omp_get_place_num_procs(place) as usize];
+        omp_get_place_proc_ids(place, cpus.as_mut_ptr());
+        cpus
+    };
+    (0..omp_get_num_places()).flat_map(cpus_of).map(|cpu| cpu as usize).collect()
 }
 
 /// How many CPUs this process's cgroup lets it keep busy, or `usize::MAX` if that is all of `cpus`.

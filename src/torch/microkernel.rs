@@ -97,6 +97,17 @@ impl Format {
     }
 }
 
+/// Asks the processor to bring `values` into this core's second cache, and does not wait for them.
+#[inline(always)]
+pub fn prefetch<T>(values: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    for line in values.chunks(64 / size_of::<T>()) {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        // SAFETY: every x86-64 processor has the instruction, which changes no value.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(line.as_ptr().cast()) }
+    }
+}
+
 /// Copies the transpose of a matrix of `rows` and `columns`. Each slice comes with the distance between its rows.
 pub fn transpose(
     (from, from_stride): (&[u32], usize),

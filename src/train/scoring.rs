@@ -6,7 +6,7 @@ use tch::Kind;
 
 use super::Training;
 use crate::model::Tagger;
-use crate::predict::{Head, Ladder, Readers, SecondLook};
+use crate::predict::{Doubt, Head, Ladder, Readers, SecondLook};
 use crate::text::{Decoder, EncodedText, WordProbabilities};
 
 /// Fewer subtokens than this are read sooner in fp32 than the faster precisions are prepared.
@@ -16,18 +16,18 @@ const LEAST_FOR_LADDER: usize = 1500;
 pub(super) fn probabilities(
     (setup, tagger): (&Training, &Tagger),
     texts: &[&EncodedText],
-    (decoder, is_in_doubt): (Decoder, &dyn Fn(&WordProbabilities, usize, f32) -> bool),
+    (decoder, is_in_doubt): (Decoder, Doubt),
     readers: &Readers,
 ) -> Result<WordProbabilities> {
     let is_few = texts.iter().map(|text| text.subtokens()).sum::<usize>() < LEAST_FOR_LADDER;
     let ladder = match is_few || tagger.compute.kind == Kind::Float {
         true => Ladder::exact(tagger)?,
-        false => Ladder::new(tagger, setup.preprocessor, readers.group)?,
+        false => Ladder::new(tagger, setup.preprocessor)?,
     };
     let head = Head::of(setup.tags).with(decoder);
     let read = |rung, some: &[usize]| {
         ladder.read(rung, &head, &some.iter().map(|&at| texts[at]).collect_vec(), readers)
     };
-    SecondLook { margin: &|rung| ladder.margin(rung), read: &read, is_in_doubt }
+    SecondLook { margin: &|rung| ladder.margin(rung, readers.group), read: &read, is_in_doubt }
         .probabilities(&Vec::from_iter(0..texts.len()))
 }

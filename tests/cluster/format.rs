@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::common::{Scratch, assert_contains, repository};
-use crate::{FIXTURE, ONE_RUN, WIDTHS, experiment, files, steady_experiment};
+use crate::{FIXTURE, WIDTHS, files, steady_experiment};
 
 /// The second has the first's data and base model.
 fn released() -> [Scratch; 2] {
@@ -94,14 +94,4 @@ fn a_released_resume_file_goes_on_at_any_width() {
         assert_contains(&resumed.start(ranks, &[]).exits(0), "resumed from step 7\n");
         resumed.assert_losses_near(&calm, 1e-4);
     }
-}
-
-#[test]
-fn runs_in_any_precision_that_auto_can_mean_are_found_and_kept() {
-    let scratch = experiment(&format!("{ONE_RUN}\nepochs = 1"));
-    scratch.start(1, &["--set", "precision=fp16"]).exits(0);
-    let plan = scratch.ok(&["plan", "e.toml", "--json", "--device", "cpu"]);
-    assert_contains(&plan, "`--set precision=fp16` uses them");
-    scratch.start(1, &[]).exits(0);
-    assert_contains(&scratch.ok(&["prune", "e.toml", "--yes"]), "every run in");
 }

@@ -47,7 +47,7 @@ fn experiment(sweeps: &str) -> Scratch {
 
 /// One run from a random model, whose losses depend on the number of ranks only by rounding.
 fn steady_experiment() -> Scratch {
-    let settings = "dropout = 0.0\nlearning_rate = 3e-3\nweight_decay = 0.1";
+    let settings = "dropout = 0.0\nlearning_rate = 3e-3\nweight_decay = 0.1\nprecision = 'fp32'";
     experiment(&format!("{ONE_RUN}\n{settings}\nmodel = '{}'", fixture_model("bert")))
 }
 
@@ -64,6 +64,16 @@ impl Scratch {
         found.retain(|path| path.to_string_lossy().contains(part));
         assert_eq!(found.len(), 1, "{part}: {found:?}");
         found.remove(0)
+    }
+
+    /// Makes dev and test this many times as long.
+    fn repeat_held_out(&self, times: usize) {
+        for name in ["dev.tsv", "test.tsv"] {
+            let table = self.read(name);
+            let (header, rows) = table.split_once('\n').unwrap();
+            let copies = (0..times).flat_map(|copy| rows.lines().map(move |row| format!("{copy}-{row}\n")));
+            self.write(name, format!("{header}\n{}", String::from_iter(copies)));
+        }
     }
 
     fn results(&self) -> Value {

@@ -149,7 +149,7 @@ fn a_student_starts_as_soon_as_its_own_teacher_is_ready() {
     let scratch = experiment(&format!(
         "{ONE_RUN}\n[[sweep]]\nname = 's'\nteacher = 'a'\n[[sweep]]\nname = 'slow'\nepochs = 100000"
     ));
-    let mut command = scratch.mpirun(2, &RUN);
+    let mut command = scratch.mpirun(2, &[&RUN[..], &["--ranks-per-run", "1"]].concat());
     let mut job = command.env("OMP_NUM_THREADS", "1").stderr(std::process::Stdio::null()).spawn().unwrap();
     let began = std::time::Instant::now();
     while scratch.states()[1] != "done" && began.elapsed().as_secs() < 120 {

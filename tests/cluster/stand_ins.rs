@@ -103,6 +103,8 @@ fn nccl_gives_its_own_reasons() {
 #[test]
 fn training_and_evaluation_fit_themselves_to_a_small_memory() {
     let [roomy, tight, told] = [(); 3].map(|()| experiment(&format!("{ONE_RUN}\ndropout = 0.0\nepochs = 2")));
+    // Enough to be scored in 16 bits.
+    [&roomy, &tight, &told].iter().for_each(|scratch| scratch.repeat_held_out(20));
     roomy.start_with("", 1, &FP16).exits(0);
     let log = tight.start_with("small-memory", 1, &FP16).exits(0);
     assert_contains(&log, "out of memory; taking");

@@ -39,6 +39,30 @@ fn a_run_stopped_by_each_signal_ends_bit_for_bit_as_an_undisturbed_one() {
 }
 
 #[test]
+fn a_stop_does_not_wait_for_scoring_or_the_final_predictions() {
+    for &ranks in WIDTHS {
+        let [calm, stopped] = [(); 2].map(|()| experiment(&format!("{ONE_RUN}\nepochs = 2")));
+        for scratch in [&calm, &stopped] {
+            scratch.repeat_held_out(300);
+        }
+        calm.start(ranks, &[]).exits(0);
+        let stop_at = |mark| {
+            let job = stopped.hold_at(mark, ranks, &[]);
+            signal("USR1", &if ranks == 1 { vec![job.id()] } else { job.ranks() });
+            stopped.release();
+            job.exits(75)
+        };
+        stop_at("evaluating step 5\n");
+        assert_contains(&stopped.ok(&["status", "e.toml"]), " 0/2 ");
+        assert_contains(&stop_at("predicting a"), "resumed from step 5\n");
+        let stored = files(&stopped.path("store/runs"));
+        assert!(stored.iter().filter(|file| file.to_string_lossy().contains("probabilities")).count() < 2);
+        stopped.start(ranks, &[]).exits(0);
+        assert_eq!(stopped.outcome(), calm.outcome());
+    }
+}
+
+#[test]
 fn a_time_limit_saves_and_stops() {
     let scratch = experiment(ONE_RUN);
     let endless = ["--set", "epochs=10000", "--time-limit"];

@@ -4,6 +4,7 @@
 mod common;
 
 mod exports;
+mod precisions;
 mod streams;
 
 use std::fs;

@@ -10,7 +10,11 @@ fn an_estimate_weighs_runs_by_cost_and_counts_only_the_jobs_own_work() {
     let x = Experiment::new("sweep = [{ name = 's', seed = [1, 2, 3, 4] }]");
     let [old, resumed, long, retried] = [0, 1, 2, 3];
     let claim = |run: usize| x.store.claim(&x.plan.runs[run].id).unwrap().unwrap();
-    let finish = |run: usize| x.train(&x.plan.runs[run].spec.name, finds(0..1));
+    let finish = |run: usize| {
+        x.train(&x.plan.runs[run].spec.name, finds(0..1));
+        x.predict_test(&x.plan.runs[run].spec.name, finds(0..1));
+        claim(run).clear().unwrap();
+    };
     let reach = |run, share_done| {
         let progress = Progress { step: 10, steps: 10, share_done, ..Progress::default() };
         claim(run).save_progress(&progress).unwrap();
@@ -28,6 +32,8 @@ fn an_estimate_weighs_runs_by_cost_and_counts_only_the_jobs_own_work() {
         (now.runs, now.trained, now.failed, now.share_done, now.seconds_left.is_some())
     };
     assert_eq!(look(), (3, 0, 0, 0.0, false));
+    x.train(&x.plan.runs[resumed].spec.name, finds(0..1));
+    assert_eq!(look().1, 0, "it has yet to predict the test texts");
     finish(resumed);
     reach(long, 0.5);
     let retry = claim(retried);

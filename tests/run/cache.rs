@@ -48,13 +48,15 @@ fn an_id_follows_contents_and_not_paths() {
     copy_model(&scratch, "two");
     scratch.manifest("./one", ONE_RUN);
     let original = id(&[]);
-    for same in ["model=./two", "save_every_seconds=5", "token_budget=100", "precision=fp32"] {
+    for same in ["model=./two", "save_every_seconds=5", "token_budget=100"] {
         assert_eq!(id(&["--device", "cpu", "--set", same]), id(&["--device", "cpu"]), "{same}");
     }
-    for other in ["seed=2", "epochs=3", "dropout=0", "words=spacy", "bootstraps=2", "folds=2"] {
+    for other in
+        ["seed=2", "epochs=3", "dropout=0", "precision=fp16", "words=spacy", "bootstraps=2", "folds=2"]
+    {
         assert_ne!(id(&["--set", other]), original, "{other}");
     }
-    assert_ne!(id(&["--device", "cuda"]), id(&["--device", "cpu"]));
+    assert_eq!(id(&["--device", "cuda"]), id(&["--set", "precision=bf16"]));
 
     let mut weights = fs::read(scratch.path("two/model.safetensors")).unwrap();
     *weights.last_mut().unwrap() ^= 1;
@@ -179,7 +181,7 @@ fn scores_that_would_mislead_are_flagged_or_left_out() {
 #[test]
 fn head_dropout_beside_dropout_takes_effect() {
     let scratch = Scratch::with_sample(30);
-    let sweeps = "epochs = 1\ndropout = 0.1\n[[sweep]]\nname = 'alone'\n[[sweep]]\nname = 'both'\nhead_dropout = [0.1, 0.5]";
+    let sweeps = "epochs = 1\nprecision = 'fp32'\ndropout = 0.1\n[[sweep]]\nname = 'alone'\n[[sweep]]\nname = 'both'\nhead_dropout = [0.1, 0.5]";
     for recipe in ["default", "nvidia"] {
         scratch.manifest(&fixture_model("bert"), &format!("recipe = '{recipe}'\n{sweeps}"));
         scratch.ok(&["run", "e.toml", "--device", "cpu"]);

@@ -32,6 +32,10 @@ fn ranks_share_the_cores_that_one_process_would_take() {
     {
         assert_eq!(all, std::thread::available_parallelism().unwrap().get());
     }
+    // OpenMP then binds the main thread to one core before medspan starts.
+    let mut bound = scratch.command(&RUN);
+    bound.env("OMP_PROC_BIND", "true");
+    assert_eq!(threads(bound, None).0, [all]);
     let predict = ["predict", &fixture_model("bert"), "dev.tsv", "-o", "found.jsonl", "--device", "cpu"];
     for arguments in [&RUN[..], &predict] {
         for ranks in [1, 2] {

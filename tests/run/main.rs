@@ -15,6 +15,7 @@ mod manual;
 mod mistakes;
 mod own_words;
 mod papers;
+mod precision;
 mod progress;
 #[cfg(feature = "mpi")]
 mod ranks;

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use multiversion::multiversion;
+use multiversion::target::target_cfg_f;
 use ndarray::{ArrayViewMut2, Axis};
 use tch::Tensor;
 
@@ -161,10 +162,14 @@ impl Head<'_> {
     }
 
     #[inline(always)]
-    fn compute_weights(&self, block: &[Range<usize>; 2], Scratch { operand, weights, .. }: &mut Scratch) {
+    fn compute_weights<const WIDE: bool>(
+        &self,
+        block: &[Range<usize>; 2],
+        Scratch { operand, weights, .. }: &mut Scratch,
+    ) {
         let ([query, key, _], [queries, keys]) = (self.inputs(block), block);
         operand.load(query.transposed());
-        weights.multiply(key, operand);
+        weights.multiply::<WIDE>(key, operand);
         let [of_queries, of_keys] =
             [0, self.heads].map(|part| &self.qkv[3 * self.width + (part + self.number) * self.distances()..]);
         self.for_each_pair(block, weights, |[query, key, at], score| {
@@ -200,11 +205,12 @@ struct Scratch {
 
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq", "x86_64+avx2+fma"))]
 fn attend(scratch: &mut Scratch, head: Head<'_>, out: &mut [ArrayViewMut2<'_, f32>]) {
+    const WIDE: bool = target_cfg_f!(target_feature = "avx512f");
     for block in blocks(head.length, BLOCK, head.window) {
-        head.compute_weights(&block, scratch);
+        head.compute_weights::<WIDE>(&block, scratch);
         head.drop_out(&block, &mut scratch.weights);
         scratch.operand.load(head.inputs(&block)[2]);
-        scratch.product.multiply(scratch.weights.view().transposed(), &scratch.operand);
+        scratch.product.multiply::<WIDE>(scratch.weights.view().transposed(), &scratch.operand);
         scratch.product.store(&mut out[0], block[0].start, 0);
     }
 }
@@ -216,16 +222,17 @@ fn attend_backward(
     grad_output: &[f32],
     out: &mut [ArrayViewMut2<'_, f32>],
 ) {
+    const WIDE: bool = target_cfg_f!(target_feature = "avx512f");
     out[3..].iter_mut().for_each(|by_distance| by_distance.fill(0.0));
     // The keys before this already have a gradient from earlier blocks.
     let mut reached = 0;
     for block in blocks(head.length, BLOCK, head.window) {
         let ([query, key, value], [queries, keys]) = (head.inputs(&block), &block);
         let grad_output = head.view(grad_output, head.width, queries);
-        head.compute_weights(&block, scratch);
+        head.compute_weights::<WIDE>(&block, scratch);
         let Scratch { operand, weights, grad_scores, product } = scratch;
         operand.load(grad_output.transposed());
-        grad_scores.multiply(value, operand);
+        grad_scores.multiply::<WIDE>(value, operand);
         head.drop_out(&block, grad_scores);
         grad_scores.softmax_backward(weights, head.scale);
         head.drop_out(&block, weights);
@@ -243,7 +250,7 @@ fn attend_backward(
         ];
         for (out, (left, right, start, reached)) in out.iter_mut().zip(products) {
             operand.load(right);
-            product.multiply(left, operand);
+            product.multiply::<WIDE>(left, operand);
             product.store(out, start, reached);
         }
         reached = keys.end;

@@ -84,12 +84,7 @@ impl Tile {
             return microkernel::transpose(values, to, (from.columns, from.rows));
         }
         for (row, to) in self.vectors.chunks_exact_mut(per_row).enumerate() {
-            let (vectors, rest) = from.line(row).as_chunks::<LANES>();
-            // Whole vectors need no call.
-            to.iter_mut().zip(vectors).for_each(|(to, vector)| *to = each(|lane| vector[lane]));
-            if !rest.is_empty() {
-                to[vectors.len()][..rest.len()].copy_from_slice(rest);
-            }
+            copy(from.line(row), to.as_flattened_mut());
         }
     }
 
@@ -107,24 +102,24 @@ impl Tile {
             let to = host::row_mut(to.row_mut(row));
             match row < filled {
                 true => to.iter_mut().zip(values).for_each(|(to, value)| *to += *value),
-                false => to.copy_from_slice(values),
+                false => copy(values, to),
             }
         }
     }
 
     /// Becomes `left × right`. A transposed `left` must be a tile's, as its padding is read.
     #[inline(always)]
-    pub fn multiply(&mut self, left: View, right: &Self) {
+    pub fn multiply<const WIDE: bool>(&mut self, left: View, right: &Self) {
         self.reshape(left.rows, right.columns);
         for row in (0..left.rows).step_by(BLOCK) {
             if left.is_transposed {
                 let factors =
                     left.values.chunks_exact(left.stride).map(|line| line.as_chunks().0[row / BLOCK]);
-                self.multiply_rows(row, factors, right);
+                self.multiply_rows::<WIDE>(row, factors, right);
             } else {
                 // A block that hangs over the end repeats the last row.
                 let [a, b, c, d] = [0, 1, 2, 3].map(|offset| left.line((row + offset).min(left.rows - 1)));
-                self.multiply_rows(
+                self.multiply_rows::<WIDE>(
                     row,
                     (0..left.columns).map(|inner| [a[inner], b[inner], c[inner], d[inner]]),
                     right,
@@ -135,17 +130,20 @@ impl Tile {
 
     /// Computes a block of rows, given the columns of the left matrix's block.
     #[inline(always)]
-    fn multiply_rows(
+    fn multiply_rows<const WIDE: bool>(
         &mut self,
         row: usize,
         factors: impl Iterator<Item = [f32; BLOCK]> + Clone,
         right: &Self,
     ) {
-        for column in (0..right.per_row()).step_by(2) {
-            if column + 2 <= right.per_row() {
-                self.multiply_block::<2>(row, column, factors.clone(), right);
-            } else {
-                self.multiply_block::<1>(row, column, factors.clone(), right);
+        // Only AVX-512 has the registers for blocks of more than two vectors.
+        let widest = if WIDE { 4 } else { 2 };
+        for column in (0..right.per_row()).step_by(widest) {
+            match widest.min(right.per_row() - column) {
+                4 => self.multiply_block::<4>(row, column, factors.clone(), right),
+                3 => self.multiply_block::<3>(row, column, factors.clone(), right),
+                2 => self.multiply_block::<2>(row, column, factors.clone(), right),
+                _ => self.multiply_block::<1>(row, column, factors.clone(), right),
             }
         }
     }
@@ -160,9 +158,9 @@ impl Tile {
     ) {
         let per_row = right.per_row();
         let mut sums = [[[0.0; LANES]; WIDTH]; BLOCK];
-        let mut start = column;
-        for factors in factors {
-            let vectors = &right.vectors[start..start + WIDTH];
+        assert!(column + WIDTH <= per_row);
+        for (factors, vectors) in factors.zip(right.vectors.chunks_exact(per_row)) {
+            let vectors = &vectors[column..column + WIDTH];
             for offset in 0..BLOCK {
                 for vector in 0..WIDTH {
                     sums[offset][vector] = each(|lane| {
@@ -170,7 +168,6 @@ impl Tile {
                     });
                 }
             }
-            start += per_row;
         }
         for (offset, sums) in sums.iter().enumerate() {
             if row + offset < self.rows {
@@ -225,6 +222,17 @@ impl Tile {
                 *vector = each(|lane| vector[lane] * factor(row, at * LANES + lane));
             }
         }
+    }
+}
+
+/// Copies to the start of `to`. A call to `memcpy` would take longer than a head's few vectors do.
+#[inline(always)]
+fn copy(from: &[f32], to: &mut [f32]) {
+    let ((from, rest), (to, to_rest)) =
+        (from.as_chunks::<LANES>(), to[..from.len()].as_chunks_mut::<LANES>());
+    from.iter().zip(to).for_each(|(from, to)| *to = each(|lane| from[lane] + 0.0));
+    if !rest.is_empty() {
+        to_rest.copy_from_slice(rest);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use multiversion::multiversion;
-use ndarray::{ArrayView2, ArrayViewMut2, Axis};
+use ndarray::ArrayViewMut2;
 use tch::{Kind, Tensor};
 
 use super::math::{activate, bf16};
@@ -82,28 +82,39 @@ fn add_to_rows(bias: &[f32], mut tile: ArrayViewMut2<'_, f32>) {
 pub struct GradOutput {
     rounded: Tensor,
     transposed: Tensor,
-    /// The fp32 sum of each column, which is the bias's gradient.
+    /// The sum of each column, which is the bias's gradient.
     pub sums: Tensor,
 }
 
 impl GradOutput {
-    /// Reads `gradient` once. It must have an even number of rows.
-    pub fn new(gradient: &Tensor) -> Result<Self> {
+    /// `gradient` must have an even number of rows. If it is that of an activation's output, the activation
+    /// and its input come with it.
+    pub fn new(gradient: &Tensor, activated: Option<(Activation, &Tensor)>) -> Result<Self> {
         let (rows, width) = shape(gradient)?;
         anyhow::ensure!(rows.is_multiple_of(2), "cannot pair {rows} rows");
-        let mut rounded = matrix(rows, width, Kind::BFloat16)?;
+        let (mut rounded, chunk) = (matrix(rows, width, Kind::BFloat16)?, chunk_of(width));
+        let (activation, inputs) = activated.unzip();
+        let chunks = itertools::izip!(
+            host::floats(inputs.unwrap_or(gradient))?.chunks(chunk),
+            host::floats(gradient)?.chunks(chunk),
+            host::values_mut(&mut rounded)?.chunks_mut(chunk),
+        );
+        host::for_each(chunks, |(): &mut (), (inputs, from, to)| {
+            round_gradient(activation, inputs, from, to)
+        })?;
+
         let mut transposed = matrix(width, rows, Kind::BFloat16)?;
-        let mut sums = Tensor::f_zeros([width as i64], (Kind::Float, gradient.device()))?;
-        let (from, mut to) = (host::matrix(gradient)?, host::matrix_mut(&mut rounded)?);
+        let (values, mut sums) =
+            (host::values(&rounded)?, Tensor::f_zeros([width as i64], (Kind::Float, gradient.device()))?);
         let panels = itertools::izip!(
-            from.axis_chunks_iter(Axis(1), PANEL),
-            to.axis_chunks_iter_mut(Axis(1), PANEL),
+            (0..width).step_by(PANEL),
             host::values_mut(&mut transposed)?.chunks_mut((PANEL * rows / 2).max(1)),
             host::floats_mut(&mut sums)?.chunks_mut(PANEL),
         );
-        host::for_each(panels, |pairs: &mut Vec<Line>, (from, to, transposed, sums)| {
+        host::for_each(panels, |pairs: &mut Vec<Line>, (column, transposed, sums)| {
             pairs.resize(rows / 2, Line([0; PANEL]));
-            round_panel(from, to, pairs, sums);
+            product::pair_rows(values, width, column..column + sums.len(), pairs);
+            sums.copy_from_slice(&column_sums(pairs)[..sums.len()]);
             transpose((bytemuck::cast_slice(pairs), PANEL), (transposed, rows / 2), (rows / 2, sums.len()));
         })?;
         Ok(Self { rounded, transposed, sums })
@@ -115,40 +126,23 @@ impl GradOutput {
         product::multiply(Format::Bf16, operands, (host::matrix_mut(grad_weight)?, add), |_, _, _| ())
     }
 
-    /// The gradient of the layer's input. With an activation and its input, the gradient of that.
-    pub fn of_input(&self, weight: &Tensor, activated: Option<(Activation, Tensor)>) -> Result<Tensor> {
-        let width = shape(weight)?.1;
-        let mut gradient = multiply(&self.rounded, (Right::Plain(host::values(weight)?), width), None)?;
-        if let Some((activation, input)) = activated {
-            let chunk = chunk_of(width);
-            let chunks =
-                host::floats(&input)?.chunks(chunk).zip(host::floats_mut(&mut gradient)?.chunks_mut(chunk));
-            host::for_each(chunks, |(): &mut (), (input, gradient)| {
-                scale_by_slope(activation, input, gradient)
-            })?;
-        }
-        Ok(gradient)
+    pub fn of_input(&self, weight: &Tensor) -> Result<Tensor> {
+        multiply(&self.rounded, (Right::Plain(host::values(weight)?), shape(weight)?.1), None)
     }
 }
 
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw"))]
-fn round_panel(
-    from: ArrayView2<'_, f32>,
-    mut to: ArrayViewMut2<'_, u16>,
-    pairs: &mut [Line],
-    sums: &mut [f32],
-) {
-    for (row, (from, to)) in from.outer_iter().zip(to.outer_iter_mut()).enumerate() {
-        let (from, to, Line(line)) = (host::row(from), host::row_mut(to), &mut pairs[row / 2]);
-        for (((value, to), pair), sum) in from.iter().zip(to).zip(line).zip(&mut *sums) {
-            let rounded = bf16(*value);
-            // The first of two rows ends in the low half.
-            (*to, *pair, *sum) = (rounded, *pair >> 16 | u32::from(rounded) << 16, *sum + value);
-        }
-    }
+fn round_gradient(activation: Option<Activation>, inputs: &[f32], from: &[f32], to: &mut [u16]) {
+    activate(activation, inputs, from.iter().zip(to), |(from, to), (_, slope)| *to = bf16(from * slope));
 }
 
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw"))]
-fn scale_by_slope(activation: Activation, input: &[f32], gradient: &mut [f32]) {
-    activate(Some(activation), input, gradient, |gradient, (_, slope)| *gradient *= slope);
+fn column_sums(pairs: &[Line]) -> [f32; PANEL] {
+    let mut sums = [0.0; PANEL];
+    for Line(line) in pairs {
+        for (sum, pair) in sums.iter_mut().zip(line) {
+            *sum += f32::from_bits(pair << 16) + f32::from_bits(pair & 0xFFFF_0000);
+        }
+    }
+    sums
 }

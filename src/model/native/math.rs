@@ -64,17 +64,39 @@ fn relu(x: f32) -> (f32, f32) {
     if x <= 0.0 { (0.0, 0.0) } else { (x, 1.0) }
 }
 
-/// The normal distribution's tail is formula 26.2.17 of Abramowitz and Stegun, which is within 1e-7.
+/// Minimax polynomials for the value to 5e-5 and the slope to 2e-4, which is less than bf16's rounding.
 #[inline(always)]
 fn gelu(x: f32) -> (f32, f32) {
-    let (density, t) = (exp(-0.5 * x * x) * 0.398_942_3, x.abs().mul_add(0.231_641_9, 1.0).recip());
-    let mut series = 1.330_274_5_f32;
-    for term in [-1.821_255_9, 1.781_477_9, -0.356_563_78, 0.319_381_54] {
-        series = series.mul_add(t, term);
+    /// Beyond this GELU is taken to be ReLU.
+    const REACH: f32 = 4.25;
+    const GATE: [f32; 9] = [
+        0.260_290_92,
+        -1.698_068_5,
+        4.805_31,
+        -7.829_944_6,
+        8.240_25,
+        -5.969_556,
+        3.100_151_3,
+        -1.189_425_5,
+        0.398_639_35,
+    ];
+    const SLOPE: [f32; 9] = [
+        5.121_623_5,
+        -28.566_29,
+        68.855_81,
+        -94.560_58,
+        82.219_925,
+        -47.534_096,
+        18.534_246,
+        -4.750_003,
+        0.797_013_1,
+    ];
+    let square = x * x * (1.0 / (REACH * REACH));
+    let (mut gate, mut slope) = (GATE[0], SLOPE[0]);
+    for term in 1..GATE.len() {
+        (gate, slope) = (gate.mul_add(square, GATE[term]), slope.mul_add(square, SLOPE[term]));
     }
-    let tail = density * series * t;
-    let below = if x < 0.0 { tail } else { 1.0 - tail };
-    (x * below, x.mul_add(density, below))
+    if square < 1.0 { (x * x.mul_add(gate, 0.5), x.mul_add(slope, 0.5)) } else { relu(x) }
 }
 
 /// (1 + tanh u) / 2 is the logistic function of 2u.
@@ -107,15 +129,15 @@ mod tests {
     fn activations_and_their_slopes_agree_with_libtorch() {
         let inputs = Vec::from_iter((-2000..2000).map(|step| step as f32 * 0.01).chain([-1e9, 1e9]));
         let (x, ones) = (Tensor::from_slice(&inputs), Tensor::from_slice(&inputs).ones_like());
-        for (function, values, slopes) in [
-            (Activation::Gelu, x.gelu("none"), x.gelu_backward(&ones, "none")),
-            (Activation::GeluTanh, x.gelu("tanh"), x.gelu_backward(&ones, "tanh")),
-            (Activation::Relu, x.relu(), x.threshold_backward(&ones, 0)),
+        for (function, values, slopes, tolerance) in [
+            (Activation::Gelu, x.gelu("none"), x.gelu_backward(&ones, "none"), 2.5e-4),
+            (Activation::GeluTanh, x.gelu("tanh"), x.gelu_backward(&ones, "tanh"), 5e-6),
+            (Activation::Relu, x.relu(), x.threshold_backward(&ones, 0), 1e-9),
         ] {
             activate(Some(function), &inputs, 0.., |at, (value, slope)| {
                 let expected = [&values, &slopes].map(|of| of.double_value(&[at]) as f32);
                 let error = (value - expected[0]).abs().max((slope - expected[1]).abs());
-                assert!(error < 5e-6, "{function:?} is off by {error} at {}", inputs[at as usize]);
+                assert!(error < tolerance, "{function:?} is off by {error} at {}", inputs[at as usize]);
             });
         }
     }

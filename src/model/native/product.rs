@@ -3,16 +3,17 @@
 //! libtorch's own products round their results to bf16, and pack a weight again at every call.
 
 use std::ops::Range;
+use std::sync::Mutex;
 
 use anyhow::Result;
 use multiversion::multiversion;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 
 use crate::torch::host;
-use crate::torch::microkernel::{Format, Line, PANEL, transpose};
+use crate::torch::microkernel::{Format, Line, PANEL, prefetch, transpose};
 
 /// Rows of a tile, whose sums then fit in a core's first cache.
-const TILE_ROWS: usize = 96;
+const TILE_ROWS: usize = 48;
 
 /// The right operand of a product.
 #[derive(Clone, Copy)]
@@ -27,17 +28,37 @@ pub enum Right<'a> {
 
 impl<'a> Right<'a> {
     /// The lines for `columns`, of `width` in all, which may be packed into `scratch`.
-    fn panel<'s>(self, columns: Range<usize>, width: usize, scratch: &'s mut [Line]) -> &'s [Line]
+    fn panel<'s>(
+        self,
+        columns: Range<usize>,
+        [width, groups]: [usize; 2],
+        scratch: &'s mut Vec<Line>,
+    ) -> &'s [Line]
     where
         'a: 's,
     {
-        let groups = scratch.len();
+        scratch.resize(if let Self::Packed(_) = self { 0 } else { groups }, Line([0; PANEL]));
         match self {
             Self::Packed(lines) => return &lines[columns.start / PANEL * groups..][..groups],
             Self::Transposed(rows) => pack(&rows[columns.start * groups..columns.end * groups], scratch),
             Self::Plain(rows) => pair_rows(rows, width, columns, scratch),
         }
         scratch
+    }
+
+    /// Starts to fetch `part` of the groups of the panel at `column`, which has `groups` for each column.
+    fn prefetch(self, column: usize, [width, groups]: [usize; 2], part: Range<usize>) {
+        let values = match self {
+            Self::Packed(lines) => bytemuck::cast_slice(lines),
+            Self::Transposed(rows) => rows,
+            Self::Plain(rows) => {
+                let rows = rows[2 * part.start * width..2 * part.end * width].chunks(width);
+                return rows.for_each(|row| prefetch(&row[column..width.min(column + PANEL)]));
+            }
+        };
+        let [start, end] =
+            [part.start, part.end].map(|group| values.len().min(column * groups + group * PANEL));
+        prefetch(&values[start..end]);
     }
 }
 
@@ -83,22 +104,30 @@ pub fn multiply(
     }
     // Each band packs the panels again, so there are no more bands than keep the threads busy.
     let bands = (2 * host::threads()).div_ceil(width.div_ceil(PANEL));
-    let band_rows = rows.div_ceil(bands).next_multiple_of(TILE_ROWS / 2);
+    let band_rows = rows.div_ceil(bands).next_multiple_of(TILE_ROWS);
     let mut panels = Vec::from_iter(out.axis_chunks_iter_mut(Axis(1), PANEL));
     let pieces = panels.iter_mut().enumerate().flat_map(|(panel, out)| {
         let bands = out.axis_chunks_iter_mut(Axis(0), band_rows).enumerate();
         bands.map(move |(band, out)| (band * band_rows, panel * PANEL, out))
     });
-    host::try_for_each(pieces, |scratch: &mut Vec<Line>, (first_row, first_column, mut out)| {
-        let columns = first_column..first_column + out.ncols();
-        scratch.resize(left.ncols(), Line([0; PANEL]));
-        let panel = right.panel(columns.clone(), width, scratch);
-        for (row, mut tile) in
-            (first_row..).step_by(TILE_ROWS).zip(out.axis_chunks_iter_mut(Axis(0), TILE_ROWS))
-        {
-            let rows = row..row + tile.nrows();
-            format.multiply(left.slice(s![rows.clone(), ..]), panel, tile.view_mut(), add)?;
-            finish(rows, columns.clone(), tile);
+    let (pieces, groups) = (Mutex::new(pieces), left.ncols());
+    let take = || pieces.lock().expect("a panic here ends the process").next();
+    host::try_for_each(0..host::threads(), |scratch: &mut Vec<Line>, _| {
+        // Weights come from main memory, so a thread takes its next piece early and fetches it between tiles.
+        let mut next = take();
+        while let Some((first_row, first_column, mut out)) = next.take() {
+            next = take();
+            let (columns, tiles) =
+                (first_column..first_column + out.ncols(), out.nrows().div_ceil(TILE_ROWS));
+            let panel = right.panel(columns.clone(), [width, groups], scratch);
+            for (at, mut tile) in out.axis_chunks_iter_mut(Axis(0), TILE_ROWS).enumerate() {
+                if let Some((_, column, _)) = next {
+                    right.prefetch(column, [width, groups], groups * at / tiles..groups * (at + 1) / tiles);
+                }
+                let rows = first_row + at * TILE_ROWS..first_row + at * TILE_ROWS + tile.nrows();
+                format.multiply(left.slice(s![rows.clone(), ..]), panel, tile.view_mut(), add)?;
+                finish(rows, columns.clone(), tile);
+            }
         }
         Ok(())
     })
