@@ -137,8 +137,8 @@ pub(super) fn widest(margins: Vec<Option<f32>>) -> Option<f32> {
 /// A model is sure of most words in the probe, and strays more on those that it is unsure of.
 fn least_margin(compute: Compute) -> f32 {
     match (compute.kind, compute.kernels) {
-        (Kind::Int8, _) => 1.5,
-        (_, Kernels::Native) => 0.25,
+        (Kind::Int8, _) => 2.5,
+        (_, Kernels::Native) => 0.3,
         // These round the activations between products too.
         _ => 1.0,
     }

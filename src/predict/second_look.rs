@@ -48,7 +48,7 @@ impl SecondLook<'_> {
         let mut found = (self.read)(rung, trial)?;
         if !rest.is_empty() {
             // Checked texts usually bring the margin down to about this.
-            let doubtful = (0..TRIAL).filter(|&text| self.doubts(&found, text, prior / 3.0));
+            let doubtful = (0..TRIAL).filter(|&text| self.doubts(&found, text, prior / 4.0));
             let words: usize = doubtful.map(|text| found.word_range(text).len()).sum();
             if words as f32 > MOST_DOUBT * found.words.len() as f32 {
                 return self.starting_at(rung + 1, texts);
@@ -58,7 +58,7 @@ impl SecondLook<'_> {
         }
         let (mut trusted, mut errors) = (Vec::from_iter(0..texts.len()), Errors::default());
         // The closest calls go first, since what they show may spare the others.
-        let mut first = Some(prior / 6.0).filter(|_| texts.len() >= FEW);
+        let mut first = Some(prior / 8.0).filter(|_| texts.len() >= FEW);
         loop {
             let (is_first, margin) = (first.is_some(), first.take().unwrap_or(errors.margin(prior)));
             let is_wanted =
