@@ -20,7 +20,7 @@ const TRIAL: usize = 24;
 const FEW: usize = 8;
 
 /// Each precision is about twice as fast as the next, so it gains nothing if this share of words is read again.
-const MOST_DOUBT: f32 = 0.55;
+const MOST_DOUBT: f32 = 0.45;
 
 /// Whether the decision on a text could change if its words' log odds were off by a margin.
 pub type Doubt<'a> = &'a dyn Fn(&WordProbabilities, usize, f32) -> bool;
@@ -48,7 +48,7 @@ impl SecondLook<'_> {
         let mut found = (self.read)(rung, trial)?;
         if !rest.is_empty() {
             // Checked texts usually bring the margin down to about this.
-            let doubtful = (0..TRIAL).filter(|&text| self.doubts(&found, text, prior / 4.0));
+            let doubtful = (0..TRIAL).filter(|&text| self.doubts(&found, text, prior / 3.0));
             let words: usize = doubtful.map(|text| found.word_range(text).len()).sum();
             if words as f32 > MOST_DOUBT * found.words.len() as f32 {
                 return self.starting_at(rung + 1, texts);
@@ -98,8 +98,9 @@ impl SecondLook<'_> {
 #[derive(Debug, Default)]
 struct Errors {
     greatest: f32,
-    /// How many of the words were close calls. A model strays most on those.
+    /// How many of the words were close calls, on which a model strays most, and the sum of their errors.
     close_calls: f32,
+    sum: f32,
 }
 
 impl Errors {
@@ -109,7 +110,9 @@ impl Errors {
     const CLOSE: f32 = 0.05;
     /// This many close calls halve the part of the margin that stands for errors not yet seen.
     const HALVING: f32 = 10.0;
-    const SAFETY: f32 = 1.25;
+    /// The mean amount by which errors may pass the margin. A mention has at most about one close call for
+    /// each unit of log odds, so this is also the share of mentions that can change.
+    const EXCESS: f32 = 5e-4;
     /// After a greater error than this, no text is trusted.
     const HOPELESS: f32 = 5.0;
 
@@ -122,11 +125,16 @@ impl Errors {
             |of: &[f32]| of[best].clamp(Self::NEGLIGIBLE, 1.0) / of[rival].clamp(Self::NEGLIGIBLE, 1.0);
         let error = (odds(found) / odds(better)).ln().abs();
         self.greatest = self.greatest.max(if error <= Self::HOPELESS { error } else { f32::INFINITY });
-        self.close_calls += f32::from(better[rival] >= Self::CLOSE);
+        if better[rival] >= Self::CLOSE {
+            (self.close_calls, self.sum) = (self.close_calls + 1.0, self.sum + error);
+        }
     }
 
+    /// Errors are taken to have an exponential tail, unless the greatest shows a longer one.
     fn margin(&self, prior: f32) -> f32 {
-        Self::SAFETY * self.greatest + prior * Self::HALVING / (Self::HALVING + self.close_calls)
+        let mean = self.sum / self.close_calls.max(1.0);
+        let seen = (mean * (mean / Self::EXCESS).max(1.0).ln()).max(0.6 * self.greatest);
+        seen + prior * Self::HALVING / (Self::HALVING + self.close_calls)
     }
 }
 
