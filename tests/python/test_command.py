@@ -79,11 +79,10 @@ def test_a_torch_without_cuda_elsewhere_on_the_path(tmp_path: Path) -> None:
 def test_exit_statuses_and_ctrl_c() -> None:
     assert attempt(sys.executable, "-m", "medspan", "plan", "missing.toml").returncode == 1
     assert attempt(MEDSPAN, "plan").returncode == 2
-    pipe = subprocess.PIPE
-    with subprocess.Popen([MEDSPAN, "predict", TINY, "-", "--format=text"], stdin=pipe, stdout=pipe) as waiting:
-        assert waiting.stdin and waiting.stdout
-        waiting.stdin.write(b"i had advil\n" * 1500)
+    with subprocess.Popen([MEDSPAN, "predict", TINY, "-", "--format=text"], stdin=subprocess.PIPE) as waiting:
+        assert waiting.stdin
+        # This is more than a pipe holds, so it returns only once medspan is reading.
+        waiting.stdin.write(b"i had advil " * 10_000)
         waiting.stdin.flush()
-        waiting.stdout.readline()
         waiting.send_signal(signal.SIGINT)
         assert waiting.wait(30) == -signal.SIGINT
