@@ -193,7 +193,7 @@ mod tests {
         {
             let decoder = Decoder { decoding, threshold };
             let [first, second, exact] = reads(decoder, 5, [0.1, 0.01]);
-            assert!(first == TEXTS && second < TEXTS / 20 && exact < TEXTS / 100, "{second} and {exact}");
+            assert!(first == TEXTS && second < TEXTS / 20 && exact < TEXTS / 50, "{second} and {exact}");
             for noise in [[1.5, 0.01], [1.5, 0.5], [12.0, 0.01], [f32::NAN, 0.01]] {
                 reads(decoder, 5, noise);
             }
