@@ -15,7 +15,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-
 from .process import Failed, Usage
 from .rows.training import PEERS
 from .workbench import MINILM, ROOT, Workbench, commit, results, write_manifest

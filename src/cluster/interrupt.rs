@@ -42,6 +42,13 @@ impl Interrupt {
         Ok(group.gather(self.requested())?.contains(&true))
     }
 
+    /// Whether to give up work that cannot be saved. The time limit spares what `comes_first` after a stop,
+    /// or work that is longer than the limit would be given up by every job. Collective.
+    pub fn cuts_short(&self, group: &Group, comes_first: bool) -> Result<bool> {
+        let is_wanted = if comes_first { self.signalled.load(Ordering::Relaxed) } else { self.requested() };
+        Ok(group.gather(is_wanted)?.contains(&true))
+    }
+
     /// Runs `work`, during which no rank has anything to save. If it is still going on any rank two seconds
     /// after a request to stop, the job exits. Collective, though `work` must not be.
     pub fn may_abandon<T: Send>(&self, world: &Group, work: impl FnOnce() -> T + Send) -> Result<T> {
@@ -92,5 +99,20 @@ impl Interrupt {
             tracing::info!("stopped with nothing to save; run the same command to go on");
         }
         super::launch::exit(Self::STATUS)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_signal_cuts_any_work_short_and_the_time_limit_spares_the_first() {
+        let interrupt = Interrupt { deadline: Some(Instant::now()), ..Interrupt::default() };
+        let cuts =
+            || [true, false].map(|comes_first| interrupt.cuts_short(&Group::alone(), comes_first).unwrap());
+        assert_eq!(cuts(), [false, true]);
+        interrupt.signalled.store(true, Ordering::Relaxed);
+        assert_eq!(cuts(), [true, true]);
     }
 }

@@ -19,7 +19,7 @@ use crate::evaluation::Results;
 use crate::manifest::{Manifest, Precision};
 use crate::model::Compute;
 use crate::report::ResultsFolder;
-use crate::selection::Stage;
+use crate::selection::{RunState, Stage};
 use crate::store::{JobFolder, Plan, PlannedRun, Store};
 use crate::torch::is_device_fault;
 
@@ -170,9 +170,8 @@ fn agree_on_plan(world: &Group, experiment: &Experiment, place: &Place, store: &
     let (precisions, needs_bf16) = world.lead(|| {
         let store = Store::open(store)?;
         let precisions = experiment.precisions(&store, fastest);
-        let is_new_bf16 =
-            |run: &PlannedRun| run.spec.settings.precision == Precision::Bf16 && !store.is_finished(&run.id);
-        let needs_bf16 = experiment.plan(&precisions).runs.iter().any(is_new_bf16);
+        let may_lack_bf16 = place.gpu.is_some() && fastest != Precision::Bf16;
+        let needs_bf16 = may_lack_bf16 && trains_in_bf16(&store, &experiment.plan(&precisions))?;
         Ok((precisions, needs_bf16))
     })?;
     // A rank whose manifest has more runs must still reach the comparison.
@@ -187,6 +186,15 @@ fn agree_on_plan(world: &Group, experiment: &Experiment, place: &Place, store: &
         Ok(())
     })())?;
     Ok(plan)
+}
+
+fn trains_in_bf16(store: &Store, plan: &Plan) -> Result<bool> {
+    let mut runs = plan.runs.iter().zip(RunState::all(store, plan, |_, _| false)?);
+    Ok(runs.any(|(run, state)| {
+        run.spec.settings.precision == Precision::Bf16
+            && state.record.is_none()
+            && state.stage() != Stage::Dropped
+    }))
 }
 
 fn announce(Graph { experiment, plan, store }: Graph, ranks: usize, place: &Place) {

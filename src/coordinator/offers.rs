@@ -95,8 +95,8 @@ impl<'a> Sizer<'a> {
     pub fn share_left(self, Offer { task, head_start, .. }: &Offer) -> f64 {
         let (store, run, goal) = (self.graph.store, &self.graph.run(task).id, self.graph.share(task));
         let share = match store.progress(run) {
+            _ if store.is_finished(run) => goal,
             Some(progress) => progress.step as f64 / progress.steps.max(1) as f64,
-            None if store.is_finished(run) => goal,
             None => *head_start,
         };
         if goal > *head_start { ((goal - share) / (goal - head_start)).clamp(0.0, 1.0) } else { 1.0 }

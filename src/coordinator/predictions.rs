@@ -1,7 +1,7 @@
 //! A finished run's probabilities on each split. They come from the stored model in fp32, so that tables
 //! score just what an export holds, and any later ensemble can use them.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::path::Path;
 use std::time::Instant;
 
@@ -75,6 +75,7 @@ impl Predictions<'_> {
         }
 
         let (total, began) = (self.subtokens(missing.iter().copied()) as f64, Instant::now());
+        let comes_first = Cell::new(head_start == 0.0);
         let seen = RefCell::new((listen, 0.0, began, None::<Instant>));
         let watch = |more: usize| {
             let (listen, done, shown, stored) = &mut *seen.borrow_mut();
@@ -95,7 +96,7 @@ impl Predictions<'_> {
                     *stored = Some(*shown);
                 }
             }
-            if interrupt.requested_in(group)? { Err(Stopped.into()) } else { Ok(()) }
+            if interrupt.cuts_short(group, comes_first.get())? { Err(Stopped.into()) } else { Ok(()) }
         };
         if group.leads() {
             tracing::debug!("predicting {}", run.spec.name);
@@ -109,6 +110,7 @@ impl Predictions<'_> {
                 }
                 found => drop(found?),
             }
+            comes_first.set(false);
         }
         claim.map_or(Ok(()), |claim| claim.clear())
     }

@@ -198,6 +198,7 @@ impl<'a> Run<'a> {
         report: Report,
         read: impl FnOnce(&Readers) -> Result<T>,
     ) -> Result<T> {
+        let comes_first = self.workload.done(&self.state, activity, 0) == self.head_start;
         let seen = RefCell::new((report, 0, Instant::now()));
         let watch = |more: usize| {
             let (report, subtokens, reported) = &mut *seen.borrow_mut();
@@ -206,7 +207,11 @@ impl<'a> Run<'a> {
                 *reported = Instant::now();
                 report(&self.progress_in(activity, *subtokens))?;
             }
-            if self.setup.interrupt.requested_in(self.group)? { Err(Stopped.into()) } else { Ok(()) }
+            if self.setup.interrupt.cuts_short(self.group, comes_first)? {
+                Err(Stopped.into())
+            } else {
+                Ok(())
+            }
         };
         read(&Readers { group: self.group, watch: &watch })
     }

@@ -63,6 +63,14 @@ fn a_stop_does_not_wait_for_scoring_or_the_final_predictions() {
 }
 
 #[test]
+fn a_finished_run_satisfies_auto_before_a_checkpoint_does() {
+    let scratch = experiment(ONE_RUN);
+    scratch.hold_at("took step 8\n", 1, &["--set", "save_every_seconds=0"]).kill();
+    scratch.start(1, &["--set", "precision=fp16"]).exits(0);
+    assert_contains(&scratch.start(1, &[]).exits(0), "1 of 1 runs already trained");
+}
+
+#[test]
 fn a_time_limit_saves_and_stops() {
     let scratch = experiment(ONE_RUN);
     let endless = ["--set", "epochs=10000", "--time-limit"];
