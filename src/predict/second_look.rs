@@ -98,9 +98,8 @@ impl SecondLook<'_> {
 #[derive(Debug, Default)]
 struct Errors {
     greatest: f32,
-    /// How many of the words were close calls, on which a model strays most, and the sum of their errors.
+    /// How many of the words were close calls. A model strays most on those.
     close_calls: f32,
-    sum: f32,
 }
 
 impl Errors {
@@ -110,9 +109,8 @@ impl Errors {
     const CLOSE: f32 = 0.05;
     /// This many close calls halve the part of the margin that stands for errors not yet seen.
     const HALVING: f32 = 10.0;
-    /// The mean amount by which errors may pass the margin. A mention has at most about one close call for
-    /// each unit of log odds, so this is also the share of mentions that can change.
-    const EXCESS: f32 = 5e-4;
+    /// The margin is at least this many times the greatest error.
+    const SAFETY: f32 = 1.25;
     /// After a greater error than this, no text is trusted.
     const HOPELESS: f32 = 5.0;
 
@@ -125,16 +123,11 @@ impl Errors {
             |of: &[f32]| of[best].clamp(Self::NEGLIGIBLE, 1.0) / of[rival].clamp(Self::NEGLIGIBLE, 1.0);
         let error = (odds(found) / odds(better)).ln().abs();
         self.greatest = self.greatest.max(if error <= Self::HOPELESS { error } else { f32::INFINITY });
-        if better[rival] >= Self::CLOSE {
-            (self.close_calls, self.sum) = (self.close_calls + 1.0, self.sum + error);
-        }
+        self.close_calls += f32::from(better[rival] >= Self::CLOSE);
     }
 
-    /// Errors are taken to have an exponential tail, unless the greatest shows a longer one.
     fn margin(&self, prior: f32) -> f32 {
-        let mean = self.sum / self.close_calls.max(1.0);
-        let seen = (mean * (mean / Self::EXCESS).max(1.0).ln()).max(0.6 * self.greatest);
-        seen + prior * Self::HALVING / (Self::HALVING + self.close_calls)
+        Self::SAFETY * self.greatest + prior * Self::HALVING / (Self::HALVING + self.close_calls)
     }
 }
 
