@@ -1,6 +1,7 @@
 """Tests of an installed wheel. tests/install/wheel.sh runs them in a new environment."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -45,3 +46,9 @@ def model(sample: Path) -> medspan.Model:
 @pytest.fixture(scope="session")
 def texts(sample: Path) -> list[str]:
     return [post["text"] for post in medspan.read(sample / "test.tsv")]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_works() -> None:
+    """A shell's background job ignores SIGINT, and so would the commands that these tests start."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
